@@ -1,0 +1,171 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"io"
+)
+
+// Errors that a [Backend] wraps, for callers to branch on.
+var (
+	// ErrNoInstance means that the back end holds nothing for a sandbox.
+	ErrNoInstance = errors.New("the sandbox's container is missing")
+	// ErrNoImage means that an image is not in the back end's store.
+	ErrNoImage = errors.New("image not found")
+	// ErrNoRegistry means that a pull got no answer from any registry.
+	ErrNoRegistry = errors.New("no registry answered")
+	// ErrMountUnseen means that the engine cannot see a folder to be mounted.
+	ErrMountUnseen = errors.New("the engine cannot see the folder")
+)
+
+// Backend runs the guest, as PID 1, in instances of an image. An instance has
+// no network interface but loopback. Instances are named by their sandbox's
+// ID. Every method is safe for concurrent use and bounds its own waiting.
+type Backend interface {
+	// Engine describes what runs the instances.
+	Engine() Engine
+	// Image describes a stored image, or wraps [ErrNoImage].
+	Image(ctx context.Context, reference string) (Image, error)
+	// Create makes a stopped instance. After a failure, call Remove.
+	Create(ctx context.Context, instance Instance) error
+	// Start starts a created instance, and does nothing to a running one.
+	Start(ctx context.Context, instance Instance) error
+	// Stop ends the instance's processes and keeps its files.
+	Stop(ctx context.Context, id string) error
+	// Remove deletes all that the back end holds for a sandbox, volumes
+	// included, running or not. Finding nothing is a success.
+	Remove(ctx context.Context, id string) error
+	// States reports every instance that belongs to this home, by sandbox ID.
+	States(ctx context.Context) (map[string]State, error)
+	// Wait returns once the instance is not running, with the guest's last output.
+	Wait(ctx context.Context, id string) (lastOutput string, err error)
+	// Relay opens a connection to the guest of a running instance that has no
+	// socket folder. The connection outlives ctx.
+	Relay(ctx context.Context, id string) (io.ReadWriteCloser, error)
+	// Close releases the connection to the engine. Instances keep running.
+	Close() error
+}
+
+// ImageStore is a [Backend] whose images can be fetched and made.
+type ImageStore interface {
+	// Pull fetches an image, and wraps [ErrNoRegistry] within seconds if no
+	// registry can be reached.
+	Pull(ctx context.Context, reference string, report func(Progress)) error
+	// Import stores a root file system, read as a tar archive, as an image.
+	Import(ctx context.Context, rootFS io.Reader, reference string) error
+	// Commit stores the files of a stopped instance as an image. The image
+	// gets only the given configuration, and nothing of the instance's own.
+	Commit(ctx context.Context, id, reference string, config ImageConfig) error
+}
+
+// Engine describes where instances run.
+type Engine struct {
+	// ID stays the same for as long as the engine keeps its data.
+	ID string `json:"id"`
+	// Address is where the engine was reached.
+	Address string `json:"address"`
+	// Socket is the path of the engine's unix socket on this host, if any.
+	Socket string `json:"socket,omitempty"`
+	// SharesSockets says that a unix socket on this host works in an instance.
+	SharesSockets bool `json:"shares_sockets"`
+	// Ownership says how file owners on this host appear in an instance.
+	Ownership Ownership `json:"ownership"`
+	// MemoryBytes is the memory of the engine's machine.
+	MemoryBytes int64 `json:"memory_bytes"`
+}
+
+// Ownership is how an engine presents the owners of mounted files.
+type Ownership string
+
+const (
+	// OwnershipDirect passes user IDs through unchanged.
+	OwnershipDirect Ownership = "direct"
+	// OwnershipRootless shows the host user as root.
+	OwnershipRootless Ownership = "rootless"
+	// OwnershipTranslated gives every file written inside to the host user,
+	// as the file sharing of an engine in a VM on macOS does.
+	OwnershipTranslated Ownership = "translated"
+)
+
+// Image is a stored image.
+type Image struct {
+	ID           string
+	Architecture string // as GOARCH spells it
+	ImageConfig
+}
+
+// ImageConfig is the part of an image's configuration that a sandbox uses.
+type ImageConfig struct {
+	Env        []string // NAME=value
+	User       string
+	WorkingDir string
+}
+
+// Instance is what a [Backend] needs to run one sandbox.
+type Instance struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	// Image is an [Image.ID].
+	Image string `json:"image"`
+	// SocketFolder is the host folder with the daemon's sockets for this
+	// sandbox, mounted read-only. Empty selects [Backend.Relay] instead.
+	SocketFolder string    `json:"socket_folder,omitempty"`
+	Mounts       []Mount   `json:"mounts,omitempty"`
+	Volumes      []Volume  `json:"volumes,omitempty"`
+	Resources    Resources `json:"resources"`
+	Privileged   bool      `json:"privileged,omitempty"`
+}
+
+// Mount shares a host folder or file with an instance.
+type Mount struct {
+	Source   string `json:"source"`
+	Target   string `json:"target"`
+	ReadOnly bool   `json:"read_only,omitempty"`
+}
+
+// Volume is storage that belongs to a sandbox rather than to its instance.
+type Volume struct {
+	Path string `json:"path"`
+	// Tmpfs keeps the files in memory, until the instance stops.
+	Tmpfs     bool   `json:"tmpfs,omitempty"`
+	SizeBytes int64  `json:"size_bytes,omitempty"`
+	Mode      uint32 `json:"mode,omitempty"`
+}
+
+// Resources limits an instance. A zero field means no limit.
+type Resources struct {
+	CPUs        float64 `json:"cpus,omitempty"`
+	MemoryBytes int64   `json:"memory_bytes,omitempty"`
+	// GPU is a count or "all".
+	GPU string `json:"gpu,omitempty"`
+}
+
+// State says whether a sandbox's processes are running.
+type State string
+
+// The states that a [Backend] reports.
+const (
+	StateRunning State = "running"
+	StateStopped State = "stopped"
+)
+
+// Progress is one report from a long operation.
+type Progress struct {
+	Kind ProgressKind `json:"kind"`
+	Text string       `json:"text"`
+	// Done and Total count bytes in a [ProgressTransfer]. Total may be 0.
+	Done  int64 `json:"done,omitempty"`
+	Total int64 `json:"total,omitempty"`
+}
+
+// ProgressKind says how to show a [Progress].
+type ProgressKind string
+
+// The kinds of [Progress].
+const (
+	ProgressStep     ProgressKind = "step"     // a new step began
+	ProgressOutput   ProgressKind = "output"   // the step printed a line, which is untrusted
+	ProgressTransfer ProgressKind = "transfer" // the step moved bytes
+	ProgressNotice   ProgressKind = "notice"   // something that the user should know
+	ProgressWarning  ProgressKind = "warning"  // something that may not work as the user expects
+)
