@@ -1,0 +1,61 @@
+// Package api defines the daemon's /v1 HTTP API and the client that the
+// command line uses. Bodies are JSON. Long operations answer with one [Event]
+// a line, and are undone if the client leaves first.
+package api
+
+import "errors"
+
+// Version changes when a client and a daemon could no longer understand each other.
+const Version = "1"
+
+// Headers of the handshake, sent with every request and response.
+const (
+	VersionHeader = "Sbx-Api-Version"
+	BuildHeader   = "Sbx-Build"
+)
+
+// StreamProtocol is the Upgrade token for the frames of package stream.
+const StreamProtocol = "sbx-stream"
+
+// Daemon describes the running daemon.
+type Daemon struct {
+	Version    string `json:"version"`
+	Revision   string `json:"revision"`
+	APIVersion string `json:"api_version"`
+	PID        int    `json:"pid"`
+}
+
+// Error is the body of every failed request.
+type Error struct {
+	Code    Code   `json:"code"`
+	Message string `json:"message"`
+	// Next is what the user can do about it.
+	Next string `json:"hint,omitempty"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Hint returns the next step.
+func (e *Error) Hint() string { return e.Next }
+
+// Code is the kind of an [Error].
+type Code string
+
+// The kinds of [Error].
+const (
+	CodeInvalid         Code = "invalid"
+	CodeNotFound        Code = "not_found"
+	CodeExists          Code = "exists"
+	CodeInUse           Code = "in_use"
+	CodeConsent         Code = "consent_needed"
+	CodeCommandNotFound Code = "command_not_found"
+	CodeNotExecutable   Code = "not_executable"
+	CodeVersion         Code = "version_mismatch"
+	CodeFailed          Code = "failed"
+)
+
+// HasCode reports whether err is an [Error] of that kind.
+func HasCode(err error, code Code) bool {
+	var failure *Error
+	return errors.As(err, &failure) && failure.Code == code
+}

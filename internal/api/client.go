@@ -1,0 +1,143 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+
+	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/sandbox"
+)
+
+// ErrDisconnected is wrapped when the daemon cannot be reached or goes away.
+var ErrDisconnected = errors.New("lost the connection to the daemon")
+
+// Client calls a daemon. It is safe for concurrent use.
+type Client struct {
+	transport *http.Transport
+	// OnBuild, if set, is given the daemon's [BuildHeader] with each answer.
+	OnBuild func(build string)
+}
+
+// NewClient returns a client that connects with dial when it needs to.
+func NewClient(dial func(context.Context) (net.Conn, error)) *Client {
+	return &Client{transport: &http.Transport{
+		DialContext:        func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
+		DisableCompression: true,
+	}}
+}
+
+// Close drops idle connections.
+func (c *Client) Close() { c.transport.CloseIdleConnections() }
+
+// Daemon describes the daemon, whatever its version.
+func (c *Client) Daemon(ctx context.Context) (Daemon, error) {
+	return call[Daemon](ctx, c, http.MethodGet, "/v1/daemon", nil)
+}
+
+// Shutdown asks the daemon, whatever its version, to end. It does not wait.
+func (c *Client) Shutdown(ctx context.Context) error {
+	return c.do(ctx, http.MethodDelete, "/v1/daemon", nil, nil)
+}
+
+func call[T any](ctx context.Context, c *Client, method, path string, body any) (T, error) {
+	var result T
+	err := c.do(ctx, method, path, body, &result)
+	return result, err
+}
+
+func (c *Client) do(ctx context.Context, method, path string, body, result any) error {
+	response, err := c.send(ctx, method, path, body, http.Header{})
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if result == nil {
+		return nil
+	}
+	return disconnected(ctx, json.NewDecoder(response.Body).Decode(result))
+}
+
+func (c *Client) follow(ctx context.Context, path string, body any, report func(sandbox.Progress)) (Sandbox, error) {
+	response, err := c.send(ctx, http.MethodPost, path, body, http.Header{})
+	if err != nil {
+		return Sandbox{}, err
+	}
+	defer response.Body.Close()
+	for events := json.NewDecoder(response.Body); ; {
+		var event Event
+		switch err := events.Decode(&event); {
+		case err != nil:
+			return Sandbox{}, disconnected(ctx, err)
+		case event.Error != nil:
+			return Sandbox{}, event.Error
+		case event.Sandbox != nil:
+			return *event.Sandbox, nil
+		case event.Progress != nil && report != nil:
+			report(*event.Progress)
+		}
+	}
+}
+
+func (c *Client) upgrade(ctx context.Context, path string) (io.ReadWriteCloser, error) {
+	header := http.Header{"Connection": {"Upgrade"}, "Upgrade": {StreamProtocol}}
+	response, err := c.send(ctx, http.MethodPost, path, nil, header) //nolint:bodyclose // the body is the connection
+	if err != nil {
+		return nil, err
+	}
+	conn, ok := response.Body.(io.ReadWriteCloser)
+	if !ok {
+		return nil, errors.Join(fmt.Errorf("the daemon answered an attach with %s", response.Status), response.Body.Close())
+	}
+	return conn, nil
+}
+
+func (c *Client) send(ctx context.Context, method, path string, body any, header http.Header) (*http.Response, error) {
+	var payload []byte
+	if body != nil {
+		var err error
+		if payload, err = json.Marshal(body); err != nil {
+			return nil, err
+		}
+		header.Set("Content-Type", "application/json")
+	}
+	request, err := http.NewRequestWithContext(ctx, method, "http://sbx"+path, bytes.NewReader(payload))
+	if err != nil {
+		return nil, err
+	}
+	header.Set(VersionHeader, Version)
+	request.Header = header
+	response, err := c.transport.RoundTrip(request)
+	if err != nil {
+		return nil, disconnected(ctx, err)
+	}
+	if c.OnBuild != nil {
+		c.OnBuild(response.Header.Get(BuildHeader))
+	}
+	if response.StatusCode < http.StatusMultipleChoices {
+		return response, nil
+	}
+	defer response.Body.Close()
+	failure := new(Error)
+	if json.NewDecoder(response.Body).Decode(failure) != nil || failure.Message == "" {
+		return nil, &Error{CodeFailed, "the daemon answered " + response.Status, "it may be an older build; run: sbx daemon restart"}
+	}
+	return nil, failure
+}
+
+func disconnected(ctx context.Context, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case hint.Of(err) != "": // the dialer has explained itself
+		return err
+	}
+	return hint.With(fmt.Errorf("%w: %w", ErrDisconnected, err), "try again; `sbx daemon status` names the daemon's log")
+}

@@ -1,0 +1,220 @@
+package api
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/sbx/sbx/internal/stream"
+	"github.com/sbx/sbx/internal/template"
+	"github.com/sbx/sbx/kit"
+	"github.com/sbx/sbx/sandbox"
+	"github.com/sbx/sbx/sandbox/docker"
+)
+
+// Caller carries what the daemon would otherwise take from its own environment.
+type Caller struct {
+	Engine docker.Endpoint `json:"engine"`
+	// Overrides holds the caller's variables that override settings.
+	Overrides map[string]string   `json:"overrides,omitempty"`
+	Host      template.HostConfig `json:"host"`
+	// UserHome is the caller's home directory, which is never mounted.
+	UserHome string `json:"user_home,omitempty"`
+}
+
+// CreateRequest asks for a new sandbox.
+type CreateRequest struct {
+	Caller Caller `json:"caller"`
+	Name   string `json:"name"`
+	// Kits holds the agent's kit, then the mixins in order.
+	Kits []kit.Source `json:"kits"`
+	// Workspaces have absolute sources. The first is the working directory.
+	// An empty target means the source's own path.
+	Workspaces []sandbox.Mount `json:"workspaces,omitempty"`
+	// Template replaces the kit's image.
+	Template string `json:"template,omitempty"`
+	// Pull is always, missing (the default) or never.
+	Pull string `json:"pull,omitempty"`
+	// Env holds NAME=value entries. One that names the variable of a kit's
+	// credential becomes a secret of the sandbox instead.
+	Env         []string `json:"env,omitempty"`
+	CPUs        float64  `json:"cpus,omitempty"`
+	MemoryBytes int64    `json:"memory_bytes,omitempty"`
+	DenyNetwork []string `json:"deny_network,omitempty"`
+	Detached    bool     `json:"detached,omitempty"`
+	// Consent is the [Review.Digest] that the user agreed to. Without it,
+	// unbound credentials are withheld and privileged mode is refused.
+	Consent string `json:"consent,omitempty"`
+}
+
+// Review is what a [CreateRequest] would do, checked but not carried out.
+type Review struct {
+	Plan   *kit.Plan `json:"plan"`
+	Digest string    `json:"digest"`
+	// NeedsConsent is false when the kits are all built in, or when the user
+	// has agreed to this very plan and its credentials are still bound.
+	NeedsConsent bool               `json:"needs_consent"`
+	Credentials  []CredentialStatus `json:"credentials"`
+	// PolicyChosen is false until `sbx policy init` has run.
+	PolicyChosen bool `json:"policy_chosen"`
+}
+
+// CredentialStatus says what stands between a credential and its use.
+type CredentialStatus struct {
+	Service string `json:"service"`
+	// Stored says that a secret exists, or comes with the request.
+	Stored bool `json:"stored"`
+	// Unbound lists the domains that the user has not approved yet.
+	Unbound []string `json:"unbound,omitempty"`
+}
+
+// Sandbox is one row of `sbx ls`.
+type Sandbox struct {
+	Name  string `json:"name"`
+	ID    string `json:"id"`
+	Agent string `json:"agent"`
+	// Status is running or stopped; or else creating, removing, missing (the
+	// container is gone) or unknown (its engine does not answer).
+	Status string `json:"status"`
+	// Workspaces are host paths, with ":ro" after a read-only one.
+	Workspaces []string  `json:"workspaces"`
+	CreatedAt  time.Time `json:"created_at"`
+	LastUsedAt time.Time `json:"last_used_at"`
+	Detached   bool      `json:"detached"`
+	// Problem explains a status of missing or unknown.
+	Problem string `json:"problem,omitempty"`
+}
+
+// SandboxDetail is a sandbox with all that it was made from.
+type SandboxDetail struct {
+	Sandbox
+	Plan        *kit.Plan       `json:"plan"`
+	Kits        []kit.Source    `json:"kits"`
+	Mounts      []sandbox.Mount `json:"mounts"`
+	Template    string          `json:"template,omitempty"`
+	CPUs        float64         `json:"cpus,omitempty"`
+	MemoryBytes int64           `json:"memory_bytes,omitempty"`
+	// Credentials has one entry for each of the plan's.
+	Credentials []CredentialStatus `json:"credentials"`
+	// Digest is the plan's, for [Client.Consent].
+	Digest string `json:"digest"`
+	// Sessions counts the attached clients.
+	Sessions int `json:"sessions"`
+}
+
+// Event is one line in the answer to a long operation. The last line has
+// Sandbox or Error.
+type Event struct {
+	Progress *sandbox.Progress `json:"progress,omitempty"`
+	Sandbox  *Sandbox          `json:"sandbox,omitempty"`
+	Error    *Error            `json:"error,omitempty"`
+}
+
+// ProcessRequest starts a process, and its sandbox if that is stopped.
+type ProcessRequest struct {
+	// Agent runs the kit's own command, with Command as further arguments. A
+	// terminal with no arguments resumes an agent that lost its terminal.
+	Agent   bool     `json:"agent,omitempty"`
+	Command []string `json:"command,omitempty"`
+	// Env is as in [CreateRequest], but plain values last for this process only.
+	Env  []string `json:"env,omitempty"`
+	User string   `json:"user,omitempty"`
+	// Dir is absolute, or relative to the first workspace.
+	Dir   string      `json:"dir,omitempty"`
+	TTY   bool        `json:"tty,omitempty"`
+	Size  stream.Size `json:"size"`
+	Stdin bool        `json:"stdin,omitempty"`
+}
+
+// Process is a started process, ready for [Client.Attach].
+type Process struct {
+	ID        string `json:"id"`
+	SandboxID string `json:"sandbox_id"`
+	// Resumed says that the process was already running.
+	Resumed bool `json:"resumed,omitempty"`
+	// Notices are for the user to read first.
+	Notices []sandbox.Progress `json:"notices,omitempty"`
+}
+
+// ConsentRequest agrees to the plan of an existing sandbox.
+type ConsentRequest struct {
+	Digest string `json:"digest"`
+}
+
+func sandboxPath(name string) string { return "/v1/sandboxes/" + url.PathEscape(name) }
+
+// Review checks a request as [Client.Create] would (name, kits, workspaces and
+// engine), and changes nothing.
+func (c *Client) Review(ctx context.Context, request CreateRequest) (Review, error) {
+	return call[Review](ctx, c, http.MethodPost, "/v1/reviews", request)
+}
+
+// Create makes and starts a sandbox. If ctx ends, the daemon undoes the work;
+// [Client.Settle] waits for that.
+func (c *Client) Create(ctx context.Context, request CreateRequest, report func(sandbox.Progress)) (Sandbox, error) {
+	return c.follow(ctx, "/v1/sandboxes", request, report)
+}
+
+// Settle returns once no operation is under way on the sandbox of that name,
+// whether or not one exists.
+func (c *Client) Settle(ctx context.Context, name string) error {
+	return c.do(ctx, http.MethodPost, sandboxPath(name)+"/settle", nil, nil)
+}
+
+// Sandboxes lists every sandbox, by name.
+func (c *Client) Sandboxes(ctx context.Context) ([]Sandbox, error) {
+	return call[[]Sandbox](ctx, c, http.MethodGet, "/v1/sandboxes", nil)
+}
+
+// Sandbox describes one sandbox. Here and below, name may also be an ID.
+func (c *Client) Sandbox(ctx context.Context, name string) (SandboxDetail, error) {
+	return call[SandboxDetail](ctx, c, http.MethodGet, sandboxPath(name), nil)
+}
+
+// Consent binds the credentials that a sandbox was created without.
+func (c *Client) Consent(ctx context.Context, name, digest string) error {
+	return c.do(ctx, http.MethodPost, sandboxPath(name)+"/consent", ConsentRequest{digest}, nil)
+}
+
+// StartRequest starts a sandbox.
+type StartRequest struct {
+	// Env is as in [CreateRequest], but only its secrets are used.
+	Env      []string `json:"env,omitempty"`
+	Detached bool     `json:"detached,omitempty"`
+}
+
+// Start starts a sandbox, unless it is running.
+func (c *Client) Start(ctx context.Context, name string, request StartRequest, report func(sandbox.Progress)) (Sandbox, error) {
+	return c.follow(ctx, sandboxPath(name)+"/start", request, report)
+}
+
+// Stop stops a sandbox and keeps its files.
+func (c *Client) Stop(ctx context.Context, name string) (Sandbox, error) {
+	return call[Sandbox](ctx, c, http.MethodPost, sandboxPath(name)+"/stop", nil)
+}
+
+// Remove deletes a sandbox with its rules and secrets. Without force, one that
+// has a client attached is refused with [CodeInUse].
+func (c *Client) Remove(ctx context.Context, name string, force bool) (Sandbox, error) {
+	return call[Sandbox](ctx, c, http.MethodDelete, sandboxPath(name)+"?force="+strconv.FormatBool(force), nil)
+}
+
+// Notices returns, once each, the failures of startup commands that nobody has
+// been shown. It waits up to wait for the startup commands to end.
+func (c *Client) Notices(ctx context.Context, name string, wait time.Duration) ([]sandbox.Progress, error) {
+	return call[[]sandbox.Progress](ctx, c, http.MethodPost, sandboxPath(name)+"/notices?wait="+wait.String(), nil)
+}
+
+// StartProcess starts a process in a sandbox.
+func (c *Client) StartProcess(ctx context.Context, name string, request ProcessRequest) (Process, error) {
+	return call[Process](ctx, c, http.MethodPost, sandboxPath(name)+"/processes", request)
+}
+
+// Attach connects to a process, for [stream.Session]. It never starts a
+// sandbox: a stopped one, like a process that is gone, is [CodeNotFound].
+func (c *Client) Attach(ctx context.Context, process Process) (io.ReadWriteCloser, error) {
+	return c.upgrade(ctx, sandboxPath(process.SandboxID)+"/processes/"+url.PathEscape(process.ID)+"/attach")
+}
