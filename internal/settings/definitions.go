@@ -1,0 +1,145 @@
+package settings
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sbx/sbx/internal/hint"
+)
+
+// The keys that sbx acts on.
+const (
+	TemplateSource      = "template.source"
+	NetworkHosts        = "network.hosts"
+	NetworkExtraCAs     = "network.extraCAs"
+	SecretStore         = "secret.store"
+	SandboxTransport    = "sandbox.transport"
+	LogRetentionRecords = "log.retentionRecords"
+	DaemonLogMaxSizeMB  = "daemon.log.maxSizeMB"
+	DaemonLogMaxBackups = "daemon.log.maxBackups"
+)
+
+// definition is all that sbx knows about one key.
+type definition struct {
+	key         string // ending in ".*", a family of keys
+	kind        kind
+	fallback    any // the default, of the kind's Go type
+	description string
+	variable    string
+	restart     bool // the daemon reads it only when it starts
+
+	// check validates and normalises a value from any source. It does no I/O.
+	check func(any) (any, error)
+	// prepare runs only when the value is set, and may look at the machine.
+	prepare func(any) (any, error)
+	// caveat, which follows the key, is shown when the value is set.
+	caveat string
+
+	// inert marks a key of Docker's sbx that is stored and never acted on.
+	inert bool
+	// unenforced says what happens instead, for an inert key that promises a protection.
+	unenforced string
+}
+
+func definitions() []definition {
+	return append([]definition{
+		{
+			key: TemplateSource, kind: kindString, fallback: "auto", variable: "SBX_TEMPLATE_SOURCE",
+			check:       oneOf("auto", "pull", "local"),
+			description: "Where images come from: pull, local (built here), or auto (pull, else build)",
+		},
+		{
+			key: NetworkHosts, kind: kindObject, fallback: map[string]string{}, check: checkHosts,
+			description: "Host names and their IP addresses, used before DNS",
+		},
+		{
+			key: NetworkExtraCAs, kind: kindList, fallback: []string{}, check: checkAbsolute, prepare: prepareCAs,
+			description: "PEM files of certificate authorities to trust, beside the host's own",
+		},
+		{
+			key: SecretStore, kind: kindString, fallback: "auto", check: oneOf("auto", "keyring", "file"),
+			description: "Where secrets are kept: keyring, file, or auto (keyring, else file)",
+			caveat: "applies only while no secret is stored: existing secrets stay where they are, and new ones join them. " +
+				"To switch, remove them with `sbx secret rm` and set them again",
+		},
+		{
+			key: SandboxTransport, kind: kindString, fallback: "auto", variable: "SBX_SANDBOX_TRANSPORT",
+			check:       oneOf("auto", "socket", "relay"),
+			description: "How a new sandbox reaches the daemon: socket, relay (through the engine), or auto",
+		},
+		{
+			key: LogRetentionRecords, kind: kindInt, fallback: 100_000, check: between(1, 100_000_000),
+			description: "How many requests and connections the egress log keeps",
+		},
+		{
+			key: DaemonLogMaxSizeMB, kind: kindInt, fallback: 50, check: between(1, 100_000), restart: true,
+			description: "Size in megabytes at which the daemon's log is rotated",
+		},
+		{
+			key: DaemonLogMaxBackups, kind: kindInt, fallback: 3, check: between(0, 1000), restart: true,
+			description: "How many rotated daemon logs are kept",
+		},
+	}, dockerDefinitions()...)
+}
+
+func (d definition) isFamily() bool { return strings.HasSuffix(d.key, ".*") }
+
+// define finds a key's definition, which for a member of a family bears the member's key.
+func define(key string) (definition, error) {
+	all := definitions()
+	for _, d := range all {
+		if !d.isFamily() && d.key == key {
+			return d, nil
+		}
+	}
+	for _, d := range all {
+		if member, ok := strings.CutPrefix(key, strings.TrimSuffix(d.key, "*")); ok && d.isFamily() && isName(member) {
+			d.key = key
+			return d, nil
+		}
+	}
+	err := fmt.Errorf("%w %.80q", ErrUnknownKey, key)
+	if near := nearest(key, all); near != "" {
+		return definition{}, hint.With(err, "did you mean %s? List the keys with: sbx settings ls --all", near)
+	}
+	return definition{}, hint.With(err, "list the keys with: sbx settings ls --all")
+}
+
+func nearest(key string, all []definition) string {
+	const maxTypos, maxLength = 3, 80
+	if len(key) > maxLength {
+		return ""
+	}
+	key = strings.ToLower(key)
+	best, least := "", min(maxTypos, len(key)/3)+1
+	for _, d := range all {
+		candidate := strings.ToLower(d.key)
+		typos := editDistance(key, candidate)
+		if slices.Contains(strings.Split(candidate, "."), key) {
+			typos = min(typos, 1)
+		}
+		if typos < least {
+			best, least = d.key, typos
+		}
+	}
+	return best
+}
+
+func editDistance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0] = i + 1
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}

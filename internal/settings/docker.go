@@ -1,0 +1,55 @@
+package settings
+
+// dockerDefinitions are the keys of Docker's sbx that have no meaning here.
+// They are accepted so that scripts written for it keep running.
+func dockerDefinitions() []definition {
+	const (
+		anyKit  = "kits are loaded whatever their source or signature"
+		noProxy = "sbx does not route traffic by this setting"
+	)
+	all := []definition{
+		{key: "kit.allowedSources", kind: kindList, fallback: []string{"docker.io/"}, variable: "DOCKER_SANDBOXES_KIT_ALLOWED_SOURCES", unenforced: anyKit},
+		{key: "kit.allowLocalKits", kind: kindBool, fallback: true, variable: "DOCKER_SANDBOXES_KIT_ALLOW_LOCAL", unenforced: "local kits are always loaded"},
+		{key: "kit.requireSignature", kind: kindBool, fallback: false, variable: "DOCKER_SANDBOXES_KIT_REQUIRE_SIGNATURE", unenforced: "unsigned kits are loaded"},
+		{key: "kit.trustedSigners", kind: kindJSON, fallback: []any{}, variable: "DOCKER_SANDBOXES_KIT_TRUSTED_SIGNERS", unenforced: anyKit},
+		{key: "proxy", kind: kindString, fallback: "", variable: "DOCKER_SANDBOXES_PROXY", unenforced: noProxy},
+		{key: "no_proxy", kind: kindString, fallback: "", variable: "DOCKER_SANDBOXES_NO_PROXY", unenforced: noProxy},
+		{key: "proxy.integratedAuth", kind: kindBool, fallback: false, unenforced: noProxy},
+		{key: "proxy.sshDirect", kind: kindBool, fallback: false, unenforced: noProxy},
+		{key: "platform.images.registryMirror", kind: kindString, fallback: "", unenforced: "images are pulled from the registry that they name"},
+		{key: "platform.images.useDHI", kind: kindBool, fallback: false, unenforced: "hardened images are not selected"},
+		{key: "sandbox.disk.dockerVolume", kind: kindString, fallback: "10g", unenforced: "disk use is not limited"},
+		{key: "ssh.workspaceRoot", kind: kindString, fallback: ""},
+		{key: "ssh.defaultAgent", kind: kindString, fallback: "shell"},
+		{key: "skills.defaultMode", kind: kindString, fallback: "readonly"},
+		{key: "model.providers", kind: kindJSON, fallback: []any{}},
+		{key: "egress.stalledConnectionTimeoutSeconds", kind: kindInt, fallback: 30},
+		{key: "daemon.log.maxAgeDays", kind: kindInt, fallback: 0},
+		{key: "diagnostics.autoUploadErrorCooldownInDays", kind: kindInt, fallback: 1},
+	}
+	add := func(like definition, keys ...string) {
+		for _, like.key = range keys {
+			all = append(all, like)
+		}
+	}
+	add(definition{kind: kindString, fallback: "", unenforced: noProxy},
+		"proxy.sandbox", "proxy.daemon", "no_proxy.sandbox", "no_proxy.daemon")
+	add(definition{kind: kindString, fallback: ""},
+		"kit.shortcuts.*", "feature.*", "ssh.agentSocketPath", "ssh.defaultTemplate", "diagnostics.autoUpload")
+	add(definition{kind: kindBool, fallback: true},
+		"tls.postQuantumKeyExchange", "sandbox.fuse", "browser.enabled", "model.server.enabled")
+	add(definition{kind: kindBool, fallback: false},
+		"kit.ignoreTransparencyLog", "ssh.agentForwardingEnabled", "ssh.autoCreate", "tls.allowNegativeSerial",
+		"platform.allowExperimentalFeatures", "clone.legacyTcpRemote", "env.rememberHostCommands",
+		"clipboard.imagePaste", "clipboard.textCopy", "claude.remoteControl", "claude.chrome",
+		"mcp.forceLocalGateway", "mcp.useServerNamePrefixes", "telemetry.disabled")
+	for i := range all {
+		d := &all[i]
+		d.inert = true
+		d.description, d.caveat = "No effect here", "has no effect here; it is accepted for scripts written for Docker's sbx"
+		if d.unenforced != "" {
+			d.description, d.caveat = "NOT enforced: "+d.unenforced, "is NOT enforced: "+d.unenforced
+		}
+	}
+	return all
+}
