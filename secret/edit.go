@@ -1,0 +1,158 @@
+package secret
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/sbx/sbx/internal/atomicfile"
+	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/secret/internal/vault"
+)
+
+// Set stores a value, such as [CleanValue] returns, in place of any other under
+// that key. If it fails or is interrupted, the old value stays.
+func (s *Store) Set(key Key, value string) error {
+	if err := cmp.Or(CheckService(key.Service), checkValue(value)); err != nil {
+		return err
+	}
+	return s.edit(func(x *index) error {
+		x.Home = cmp.Or(x.Home, s.options.HomeID, rand.Text())
+		kinds, err := s.candidates(x)
+		if err != nil {
+			return err
+		}
+		place := slot{Name: key.Service + "." + rand.Text()}
+		for _, place.Kind = range kinds {
+			if err = s.put(x, place, value); err == nil {
+				break
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("store the secret for %s: %w", key.Service, err)
+		}
+		x.retire(func(other Key) bool { return other == key })
+		x.forget(place)
+		x.Secrets = append(x.Secrets, indexEntry{key.Scope, key.Service, time.Now().UTC(), place})
+		if err := x.save(s.options.Folder); err != nil {
+			return err
+		}
+		s.values.Store(place, value)
+		s.erase(x, place.Kind)
+		return nil
+	})
+}
+
+// candidates lists the stores to try, in order.
+func (s *Store) candidates(x *index) ([]string, error) {
+	kind := x.kind()
+	if kind == "" && s.options.Preferred != nil {
+		kind = s.options.Preferred()
+	}
+	switch kind {
+	case "", "auto":
+		return []string{kindKeyring, kindFile}, nil
+	case kindKeyring, kindFile:
+		return []string{kind}, nil
+	}
+	return nil, hint.With(fmt.Errorf("%q is not a store for secrets", kind), "choose auto, keyring or file")
+}
+
+// put notes the slot as unused before filling it, so that a crash leaves no
+// value that the index does not know of.
+func (s *Store) put(x *index, place slot, value string) error {
+	x.Unused = append(x.Unused, place)
+	if err := x.save(s.options.Folder); err != nil {
+		return err
+	}
+	err := s.vault(place.Kind, x.Home).Put(place.Name, value)
+	if errors.Is(err, vault.ErrNoKeyring) {
+		x.forget(place)
+		return errors.Join(err, x.save(s.options.Folder))
+	}
+	return err
+}
+
+// Delete removes a secret, or returns [ErrNotFound]. It works while the keyring
+// is locked or gone: the secret is out of use at once, and its keyring entry is
+// erased by the next change that reaches the keyring.
+func (s *Store) Delete(key Key) error {
+	return s.delete(func(other Key) bool { return other == key })
+}
+
+// DeleteScope removes a sandbox's secrets, if it has any, as [Store.Delete] does.
+func (s *Store) DeleteScope(sandboxID string) error {
+	if sandboxID == "" {
+		return errors.New("delete a sandbox's secrets: no sandbox was named")
+	}
+	if err := s.delete(func(key Key) bool { return key.Scope == sandboxID }); !errors.Is(err, ErrNotFound) {
+		return err
+	}
+	return nil
+}
+
+func (s *Store) delete(matches func(Key) bool) error {
+	// Most sandboxes have no secrets, and need not wait for the lock.
+	entries, err := s.List()
+	if err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(entries, func(entry Entry) bool { return matches(entry.Key) }) {
+		return ErrNotFound
+	}
+	return s.edit(func(x *index) error {
+		kind := x.kind()
+		if !x.retire(matches) {
+			return ErrNotFound
+		}
+		if err := x.save(s.options.Folder); err != nil {
+			return err
+		}
+		s.erase(x, kind)
+		return nil
+	})
+}
+
+// erase clears one store's unused values. Those that resist stay listed, for
+// the next change to try again.
+func (s *Store) erase(x *index, kind string) {
+	unused := slices.Clone(x.Unused)
+	for _, place := range unused {
+		s.values.Delete(place)
+	}
+	for _, place := range unused {
+		if place.Kind != kind {
+			continue
+		}
+		if s.vault(kind, x.Home).Remove(place.Name) != nil {
+			break
+		}
+		x.forget(place)
+	}
+	if len(x.Unused) < len(unused) {
+		_ = x.save(s.options.Folder) // erasing a value twice does no harm
+	}
+}
+
+// edit runs change on a private copy of the index, under the lock.
+func (s *Store) edit(change func(*index) error) error {
+	path := filepath.Join(s.options.Folder, indexName)
+	unlock, err := atomicfile.Lock(path)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	data, err := atomicfile.Read(path)
+	if err != nil {
+		return err
+	}
+	x, err := parseIndex(s.options.Folder, data)
+	if err != nil {
+		return err
+	}
+	return change(x)
+}
