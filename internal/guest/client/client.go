@@ -47,7 +47,7 @@ func (c *Client) greet(ctx context.Context, conn io.ReadWriter, egress func(net.
 		Config: protocol.SSHConfig(),
 		User:   "sbx",
 		// The connection itself says which sandbox this is; a key would add nothing.
-		HostKeyCallback: ssh.InsecureIgnoreHostKey(), //nolint:gosec // See above.
+		HostKeyCallback: ssh.InsecureIgnoreHostKey(),
 	})
 	if err != nil {
 		return untrusted(err)

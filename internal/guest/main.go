@@ -1,0 +1,101 @@
+//go:build linux
+
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbx/sbx/internal/guest/network"
+)
+
+const shutdownLimit = 3 * time.Second
+
+// How the guest and the daemon reach each other.
+const (
+	transportSocket = "socket"
+	transportRelay  = "relay"
+)
+
+// Main runs the guest with its command-line arguments. Back ends use "init
+// socket", "init relay" and "relay". Each drops capabilities and re-executes
+// itself, as "serve" or "pipe".
+func Main(arguments []string) error {
+	// Stages are told apart by arguments, since an image chooses the environment.
+	switch count := len(arguments); {
+	case count == 2 && arguments[0] == "init" && isTransport(arguments[1]):
+		return boot(arguments[1])
+	case count == 3 && arguments[0] == "serve" && isTransport(arguments[1]):
+		return serve(arguments[1], arguments[2])
+	case count == 1 && arguments[0] == "relay":
+		return reexecuteWithout(allCapabilities(), "pipe")
+	case count == 1 && arguments[0] == "pipe":
+		return pipe()
+	}
+	return errors.New("usage: sbx-guest init socket|relay, or sbx-guest relay; sbx runs these itself, inside a sandbox")
+}
+
+func isTransport(name string) bool { return name == transportSocket || name == transportRelay }
+
+// requireInit keeps the guest from rewiring a host's network or signalling all of its processes.
+func requireInit() error {
+	if os.Getpid() != 1 {
+		return errors.New("this must be PID 1 of a sandbox: start the container without an init of the engine's")
+	}
+	return nil
+}
+
+func boot(transport string) error {
+	if err := requireInit(); err != nil {
+		return err
+	}
+	var captureError string
+	if err := network.InstallCapture(); err != nil {
+		captureError = err.Error()
+	}
+	return reexecuteWithout([]int{unix.CAP_NET_ADMIN, unix.CAP_NET_RAW}, "serve", transport, captureError)
+}
+
+func serve(transport, captureError string) error {
+	if err := requireInit(); err != nil {
+		return err
+	}
+	stop := make(chan os.Signal, 1)
+	signal.Notify(stop, unix.SIGTERM, unix.SIGINT)
+	// Caught, not ignored: children would inherit that.
+	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGQUIT, unix.SIGPIPE)
+	unix.Umask(0o022)
+	_ = os.WriteFile("/proc/self/comm", []byte("sbx-guest"), 0) // Or ps would say "exe".
+
+	hostname, _ := os.Hostname()
+	// Where these files are read-only, the redirect and the engine's settings remain.
+	_ = network.ConfigureResolver("/etc", hostname)
+
+	server, err := NewServer(Options{Root: "/", Environment: os.Environ(), IsInit: true, CaptureError: captureError})
+	if err != nil {
+		return err
+	}
+	gateway := &network.Gateway{Dial: dialEgressSocket, Hostname: hostname, Capture: captureError == ""}
+	if transport == transportRelay {
+		gateway.Dial = server.DialEgress
+	}
+	if err := gateway.ServeProxy(); err != nil {
+		return fmt.Errorf("listen on the proxy's port: %w", err)
+	}
+	if err := gateway.ServeNames(); err != nil && gateway.Capture {
+		server.options.CaptureError = err.Error()
+	}
+	if transport == transportSocket {
+		go keepDialling(server)
+	} else if err := acceptRelays(server); err != nil {
+		return fmt.Errorf("listen for the relay: %w", err)
+	}
+	<-stop
+	server.Shutdown(shutdownLimit)
+	return nil
+}

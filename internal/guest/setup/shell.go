@@ -1,0 +1,52 @@
+//go:build linux
+
+package setup
+
+import (
+	"errors"
+
+	"github.com/sbx/sbx/internal/guest/protocol"
+)
+
+const sourcePersistentScript = "if [ -r " + protocol.PersistentScript + " ]; then . " + protocol.PersistentScript + "; fi"
+
+const sudoers = `# Written by sbx at each start.
+agent ALL=(ALL:ALL) NOPASSWD: ALL
+Defaults env_keep += "HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy NODE_USE_ENV_PROXY"
+Defaults env_keep += "SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE GIT_SSL_CAINFO"
+Defaults env_keep += "PIP_CERT CARGO_HTTP_CAINFO AWS_CA_BUNDLE DENO_CERT JAVA_TOOL_OPTIONS"
+`
+
+// configureShells has login shells and interactive bash source the persistent script.
+func (s *system) configureShells() error {
+	if !s.exists(protocol.PersistentScript) {
+		if err := s.write(protocol.PersistentScript, "", 0o644); err != nil {
+			return err
+		}
+	}
+	if err := s.give(s.resolve(protocol.PersistentScript)); err != nil {
+		return err
+	}
+	// Each family of distributions builds bash with its own file for interactive shells.
+	interactive := "/etc/bash.bashrc"
+	for _, path := range []string{"/etc/bashrc", "/etc/bash/bashrc"} {
+		if !s.exists(interactive) && s.exists(path) {
+			interactive = path
+		}
+	}
+	return errors.Join(
+		s.appendUnless("/etc/profile", protocol.PersistentScript, sourcePersistentScript, 0o644),
+		s.appendUnless(interactive, protocol.PersistentScript, sourcePersistentScript, 0o644),
+	)
+}
+
+func (s *system) configureSudo() error {
+	if s.findProgram("sudo") == "" {
+		return nil
+	}
+	// The last rule that matches wins, and the files are read in order of name.
+	return errors.Join(
+		s.write("/etc/sudoers.d/zz-sbx", sudoers, 0o440),
+		s.appendUnless("/etc/sudoers", "includedir /etc/sudoers.d", "#includedir /etc/sudoers.d", 0o440),
+	)
+}
