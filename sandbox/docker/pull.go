@@ -1,0 +1,106 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/image"
+	"github.com/docker/docker/client"
+
+	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/sandbox"
+)
+
+// stallTimeout ends a pull that began and then stopped making any progress.
+const stallTimeout = 10 * time.Minute
+
+var errSilence = errors.New("silence")
+
+// Pull fetches an image without credentials. It wraps [sandbox.ErrNoRegistry]
+// if the registry cannot be reached or has not answered in ten seconds, and
+// [sandbox.ErrNoImage] if it lacks the image or refuses it. A pull that makes
+// progress has no time limit. report may be nil.
+func (b *Backend) Pull(caller context.Context, reference string, report func(sandbox.Progress)) error {
+	if err := checkReference(reference); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancelCause(caller)
+	defer cancel(nil)
+	silence := time.AfterFunc(b.registryPatience, func() { cancel(errSilence) })
+	defer silence.Stop()
+
+	answered := false
+	progress := transfer{layers: map[string]layerBytes{}}
+	events, err := b.client.ImagePull(ctx, reference, image.PullOptions{})
+	if err == nil {
+		defer events.Close()
+		err = readEvents(events, func(next event) {
+			answered = true
+			silence.Reset(stallTimeout)
+			if progress.add(next) && report != nil {
+				done, total := progress.sum()
+				report(sandbox.Progress{Kind: sandbox.ProgressTransfer, Text: reference, Done: done, Total: total})
+			}
+		})
+	}
+
+	const checkNetwork = "check the engine's network and proxy settings, or load the image with `docker load`"
+	action := "pull " + reference
+	silent := errors.Is(context.Cause(ctx), errSilence)
+	switch {
+	case err == nil:
+		return nil
+	case caller.Err() != nil:
+		return fmt.Errorf("%s: %w", action, caller.Err())
+	case silent && answered:
+		return hint.With(fmt.Errorf("%s: nothing arrived for %v", action, stallTimeout), checkNetwork)
+	case silent:
+		return hint.With(fmt.Errorf("%s: %w in %v", action, sandbox.ErrNoRegistry, b.registryPatience), checkNetwork)
+	case answered || client.IsErrConnectionFailed(err):
+		return b.explain(action, err)
+	case mentions(err, "dial tcp", "proxyconnect", "no such host", "timeout", "deadline exceeded", "connection reset", "failed to do request", `/v2/": `):
+		// The engine reports network errors only in words. /v2/ is its first request.
+		return hint.With(fmt.Errorf("%s: %w: %w", action, sandbox.ErrNoRegistry, err), checkNetwork)
+	case errdefs.IsNotFound(err) || mentions(err, "not found", "manifest unknown", "denied", "unauthorized", "no basic auth"):
+		return hint.With(fmt.Errorf("%s: %w: %w", action, sandbox.ErrNoImage, err), "check the name; if the image is private, run `docker pull %s` first", reference)
+	}
+	return b.explain(action, err)
+}
+
+func mentions(err error, phrases ...string) bool {
+	text := strings.ToLower(err.Error())
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
+}
+
+// transfer adds up the downloads of an image's layers.
+type transfer struct{ layers map[string]layerBytes }
+
+type layerBytes struct{ done, total int64 }
+
+// add reports whether the event concerns a download.
+func (t transfer) add(next event) bool {
+	layer := t.layers[next.ID]
+	switch next.Status {
+	case "Downloading":
+		layer = layerBytes{next.ProgressDetail.Current, next.ProgressDetail.Total}
+	case "Download complete":
+		layer.done = max(layer.done, layer.total)
+	default:
+		return false
+	}
+	t.layers[next.ID] = layer
+	return true
+}
+
+func (t transfer) sum() (done, total int64) {
+	for _, layer := range t.layers {
+		done += layer.done
+		total += max(layer.total, layer.done)
+	}
+	return done, total
+}
