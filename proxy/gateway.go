@@ -1,0 +1,225 @@
+package proxy
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+var (
+	errGatewayClosed = errors.New("the sandbox's gateway was closed")
+	errNowDenied     = errors.New("cut because the policy no longer allows it")
+)
+
+// Gateway serves one sandbox, with limits and upstream connections of its
+// own. Whatever reaches it counts as that sandbox's. It is safe for
+// concurrent use.
+type Gateway struct {
+	proxy       *Proxy
+	sandbox     Sandbox
+	server      *http.Server
+	tls         *tls.Config
+	upstreams   upstreams
+	idleTimeout time.Duration
+
+	ctx      context.Context // ends with Close
+	cancel   context.CancelCauseFunc
+	working  sync.WaitGroup
+	rechecks atomic.Uint64 // how often Recheck has run
+
+	mu          sync.Mutex
+	connections int
+	flows       map[*route]*clientConn
+}
+
+type connKey struct{}
+
+// Open returns a gateway for sandbox. The caller must close it.
+func (p *Proxy) Open(sandbox Sandbox) *Gateway {
+	g := &Gateway{proxy: p, sandbox: sandbox, idleTimeout: idleTimeout, flows: map[*route]*clientConn{}}
+	g.ctx, g.cancel = context.WithCancelCause(context.Background())
+	g.server = &http.Server{
+		Handler:                      http.HandlerFunc(g.serveHTTP),
+		ReadHeaderTimeout:            headerTimeout,
+		IdleTimeout:                  keepAliveTimeout,
+		MaxHeaderBytes:               maxHeaderBytes,
+		DisableGeneralOptionsHandler: true,
+		ErrorLog:                     slog.NewLogLogger(p.config.Logger.With("sandbox", sandbox.Name).Handler(), slog.LevelDebug),
+		ConnContext: func(_ context.Context, conn net.Conn) context.Context {
+			client := clientOf(conn)
+			return context.WithValue(context.WithValue(client.ctx, http.ServerContextKey, g.server), connKey{}, client)
+		},
+	}
+	g.tls = &tls.Config{
+		MinVersion: tls.VersionTLS12,
+		NextProtos: []string{"h2", "http/1.1", "http/1.0"},
+		// This leg never leaves the machine: post-quantum key exchange and
+		// small first records would only cost time.
+		CurvePreferences:            []tls.CurveID{tls.X25519, tls.CurveP256, tls.CurveP384},
+		DynamicRecordSizingDisabled: true,
+		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+			return p.config.Authority.leaf(clientOf(hello.Conn).session.certificateName)
+		},
+	}
+	return g
+}
+
+// ServeConn takes ownership of a connection from the sandbox and returns at
+// once. conn must support deadlines, and CloseWrite for half-closed tunnels.
+func (g *Gateway) ServeConn(conn net.Conn) {
+	g.mu.Lock()
+	count := g.connections
+	accepted := g.ctx.Err() == nil && count < maxConnections+maxTurnedAway
+	if accepted {
+		g.connections++
+		g.working.Add(1)
+	}
+	g.mu.Unlock()
+	if !accepted {
+		_ = conn.Close()
+		return
+	}
+	client := newClientConn(g.ctx, conn, g.idleTimeout, func() {
+		g.mu.Lock()
+		g.connections--
+		g.mu.Unlock()
+		g.working.Done()
+	})
+	if count >= maxConnections {
+		go g.turnAway(client)
+		return
+	}
+	g.serve(client)
+}
+
+func (g *Gateway) turnAway(client *clientConn) {
+	defer client.Close()
+	if !g.enter() {
+		return
+	}
+	defer g.working.Done()
+	why := overLimit(maxConnections, "open connections")
+	record := g.newRecord(viaForward)
+	record.setRefusal(why)
+	g.recordEnd(record)
+	_ = client.SetDeadline(time.Now().Add(refusalWait))
+	_, _ = fmt.Fprintf(client, "HTTP/1.1 503 Service Unavailable\r\nContent-Type: text/plain\r\n"+
+		"Connection: close\r\nContent-Length: %d\r\n\r\n%s", len(why.text), why.text)
+	// Closing with the request unread would reset the connection and lose the answer.
+	_, _ = io.CopyN(io.Discard, client, maxHeaderBytes)
+}
+
+// serve reads HTTP requests from conn in the background.
+func (g *Gateway) serve(conn net.Conn) {
+	_ = g.server.Serve(&oneConnListener{conn: conn, addr: conn.LocalAddr()}) // always net.ErrClosed
+}
+
+func (g *Gateway) serveHTTP(w http.ResponseWriter, r *http.Request) {
+	if !g.enter() {
+		panic(http.ErrAbortHandler)
+	}
+	defer g.working.Done()
+	client, _ := r.Context().Value(connKey{}).(*clientConn)
+	switch s := client.session; {
+	case s != nil && s.refusal != nil:
+		w.Header().Set("Connection", "close")
+		s.refusal.write(w)
+	case s == nil && r.Method == http.MethodConnect:
+		g.serveConnect(w, r, client)
+	default:
+		g.serveRequest(w, r, client)
+	}
+}
+
+// enter makes Close wait for the caller, unless it has already begun.
+func (g *Gateway) enter() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.ctx.Err() != nil {
+		return false
+	}
+	g.working.Add(1)
+	return true
+}
+
+// track lets Recheck cut client while it uses rt, until untrack.
+func (g *Gateway) track(rt *route, client *clientConn) *refusal {
+	g.mu.Lock()
+	full := len(g.flows) >= maxFlows
+	if !full {
+		g.flows[rt] = client
+	}
+	g.mu.Unlock()
+	if full {
+		return overLimit(maxFlows, "tunnels and requests under way")
+	}
+	return nil
+}
+
+func (g *Gateway) untrack(rt *route) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	delete(g.flows, rt)
+}
+
+// Recheck cuts the open connections that the sandbox's policy now denies, or
+// all of them if it cannot be read. Call it after the policy changes.
+func (g *Gateway) Recheck() {
+	g.rechecks.Add(1)
+	g.mu.Lock()
+	routes := slices.Collect(maps.Keys(g.flows))
+	g.mu.Unlock()
+	g.recheck(routes...)
+}
+
+func (g *Gateway) recheck(routes ...*route) {
+	rules, err := g.policy()
+	for _, rt := range routes {
+		if err == nil && rt.allowedBy(rules) {
+			continue
+		}
+		g.mu.Lock()
+		client := g.flows[rt]
+		g.mu.Unlock()
+		if client != nil {
+			client.abort(errNowDenied)
+		}
+	}
+}
+
+// Close cuts every connection and waits for their last records.
+func (g *Gateway) Close() error {
+	g.mu.Lock()
+	g.cancel(errGatewayClosed)
+	g.mu.Unlock()
+	g.working.Wait()
+	g.upstreams.close()
+	return nil
+}
+
+// oneConnListener hands an http.Server a connection that is already open.
+type oneConnListener struct {
+	conn net.Conn
+	addr net.Addr
+}
+
+func (l *oneConnListener) Accept() (net.Conn, error) {
+	conn := l.conn
+	if l.conn = nil; conn == nil {
+		return nil, net.ErrClosed
+	}
+	return conn, nil
+}
+
+func (l *oneConnListener) Close() error   { return nil }
+func (l *oneConnListener) Addr() net.Addr { return l.addr }
