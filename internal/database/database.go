@@ -77,6 +77,8 @@ func createPrivate(path string) error {
 		return err
 	case !info.Mode().IsRegular():
 		return errors.New("not a regular file")
+	case info.Size() == 1:
+		return ErrDamaged // SQLite takes such a file for an empty one
 	case info.Mode().Perm()&0o077 != 0:
 		return os.Chmod(path, 0o600)
 	}

@@ -1,0 +1,53 @@
+package audit
+
+// Times are Unix nanoseconds. records.sequence only grows, so that retention is one range.
+func migrations() []string {
+	return []string{`
+CREATE TABLE records (
+	sequence       INTEGER PRIMARY KEY,
+	id             TEXT NOT NULL,
+	time           INTEGER NOT NULL,
+	duration       INTEGER NOT NULL,
+	open           INTEGER NOT NULL,
+	sandbox_id     TEXT NOT NULL,
+	sandbox        TEXT NOT NULL,
+	host           TEXT NOT NULL,
+	port           INTEGER NOT NULL,
+	via            TEXT NOT NULL,
+	method         TEXT NOT NULL,
+	path           TEXT NOT NULL,
+	status         INTEGER NOT NULL,
+	allowed        INTEGER NOT NULL,
+	rule           TEXT NOT NULL,
+	reason         TEXT NOT NULL,
+	credential     TEXT NOT NULL,
+	bytes_sent     INTEGER NOT NULL,
+	bytes_received INTEGER NOT NULL,
+	error          TEXT NOT NULL
+) STRICT;
+CREATE INDEX records_by_sandbox ON records (sandbox_id);
+CREATE INDEX records_still_open ON records (open) WHERE open = 1;
+
+CREATE TABLE hosts (
+	sandbox_id TEXT NOT NULL,
+	host       TEXT NOT NULL,
+	via        TEXT NOT NULL,
+	allowed    INTEGER NOT NULL,
+	rule       TEXT NOT NULL,
+	reason     TEXT NOT NULL,
+	sandbox    TEXT NOT NULL,
+	count      INTEGER NOT NULL,
+	first_seen INTEGER NOT NULL,
+	last_seen  INTEGER NOT NULL,
+	UNIQUE (sandbox_id, host, via, allowed, rule, reason)
+) STRICT;
+CREATE INDEX hosts_by_age ON hosts (last_seen);
+CREATE INDEX hosts_by_sandbox ON hosts (sandbox_id, last_seen);
+`}
+}
+
+const recordColumns = `id, time, duration, open, sandbox_id, sandbox, host, port, via, method, path,
+	status, allowed, rule, reason, credential, bytes_sent, bytes_received, error`
+
+// Connections do not outlive the daemon that logged them.
+const endAbandoned = `UPDATE records SET open = 0, error = 'the daemon stopped' WHERE open = 1`

@@ -1,0 +1,173 @@
+package audit
+
+import (
+	"context"
+	"database/sql"
+	"maps"
+	"net"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sbx/sbx/proxy"
+)
+
+const (
+	defaultRetention = 100_000
+	// One sandbox that tries endless names cannot push the others out of the summary.
+	maxHostsPerSandbox = 2_000
+	maxHosts           = 20_000
+
+	maxShortField = 256
+	maxLongField  = 1024
+)
+
+const (
+	recordValues = `(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
+	insertRecord = `INSERT INTO records (` + recordColumns + `) VALUES ` + recordValues
+	updateRecord = `UPDATE records SET (` + recordColumns + `) = ` + recordValues + ` WHERE sequence = ?`
+	trimRecords  = `DELETE FROM records WHERE sequence <= (SELECT max(sequence) FROM records) - ?`
+
+	countHost = `INSERT INTO hosts (sandbox_id, host, via, allowed, rule, reason, sandbox, count, first_seen, last_seen)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+		ON CONFLICT DO UPDATE SET sandbox = excluded.sandbox, count = count + excluded.count,
+			first_seen = min(first_seen, excluded.first_seen), last_seen = max(last_seen, excluded.last_seen)`
+	trimSandboxHosts = `DELETE FROM hosts WHERE rowid IN
+		(SELECT rowid FROM hosts WHERE sandbox_id = ? ORDER BY last_seen DESC LIMIT -1 OFFSET ?)`
+	trimHosts = `DELETE FROM hosts WHERE rowid IN (SELECT rowid FROM hosts ORDER BY last_seen DESC LIMIT -1 OFFSET ?)`
+)
+
+// writer puts batches in the database, each whole or not at all.
+type writer struct {
+	db        *sql.DB
+	retention func() int
+	// open gives the sequence of each connection that has not ended. It is in
+	// memory because a long connection can outlast its row.
+	open map[string]int64
+}
+
+func (w *writer) write(ctx context.Context, batch []proxy.Record) error {
+	keep := 0
+	if w.retention != nil {
+		keep = w.retention()
+	}
+	if keep < 1 {
+		keep = defaultRetention
+	}
+	tx, err := w.db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }()
+	open := maps.Clone(w.open)
+	added, err := writeRecords(ctx, tx, batch, open)
+	if err != nil {
+		return err
+	}
+	if err := countHosts(ctx, tx, added); err != nil {
+		return err
+	}
+	if _, err := tx.ExecContext(ctx, trimRecords, keep); err != nil {
+		return err
+	}
+	if err := tx.Commit(); err != nil {
+		return err
+	}
+	w.open = open
+	return nil
+}
+
+// writeRecords keeps open up to date, and returns the records that are new.
+func writeRecords(ctx context.Context, tx *sql.Tx, batch []proxy.Record, open map[string]int64) ([]*proxy.Record, error) {
+	insert, err := tx.PrepareContext(ctx, insertRecord)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = insert.Close() }()
+	var added []*proxy.Record
+	for i := range batch {
+		r := &batch[i]
+		values := []any{
+			r.ID, r.Time.UnixNano(), int64(r.Duration), r.Open, r.SandboxID, r.Sandbox, r.Host, r.Port, r.Via, r.Method, r.Path,
+			r.Status, r.Allowed, r.Rule, r.Reason, r.Credential, r.BytesSent, r.BytesReceived, r.Error,
+		}
+		if sequence, ok := open[r.ID]; ok {
+			if _, err := tx.ExecContext(ctx, updateRecord, append(values, sequence)...); err != nil {
+				return nil, err
+			}
+			if !r.Open {
+				delete(open, r.ID)
+			}
+			continue
+		}
+		result, err := insert.ExecContext(ctx, values...)
+		if err == nil && r.Open && r.ID != "" {
+			open[r.ID], err = result.LastInsertId()
+		}
+		if err != nil {
+			return nil, err
+		}
+		added = append(added, r)
+	}
+	return added, nil
+}
+
+func countHosts(ctx context.Context, tx *sql.Tx, records []*proxy.Record) error {
+	type tally struct{ count, first, last int64 }
+	tallies := map[HostSummary]tally{}
+	for _, r := range records {
+		key := HostSummary{
+			SandboxID: r.SandboxID, Sandbox: r.Sandbox, Host: hostPort(r),
+			Via: r.Via, Allowed: r.Allowed, Rule: r.Rule, Reason: r.Reason,
+		}
+		at := r.Time.UnixNano()
+		t, ok := tallies[key]
+		if !ok {
+			t = tally{first: at, last: at}
+		}
+		tallies[key] = tally{t.count + 1, min(t.first, at), max(t.last, at)}
+	}
+	sandboxes := map[string]bool{}
+	for h, t := range tallies {
+		sandboxes[h.SandboxID] = true
+		_, err := tx.ExecContext(ctx, countHost, h.SandboxID, h.Host, h.Via, h.Allowed, h.Rule, h.Reason, h.Sandbox, t.count, t.first, t.last)
+		if err != nil {
+			return err
+		}
+	}
+	for id := range sandboxes {
+		if _, err := tx.ExecContext(ctx, trimSandboxHosts, id, maxHostsPerSandbox); err != nil {
+			return err
+		}
+	}
+	_, err := tx.ExecContext(ctx, trimHosts, maxHosts)
+	return err
+}
+
+func hostPort(r *proxy.Record) string {
+	if r.Port == 0 {
+		return r.Host
+	}
+	return net.JoinHostPort(r.Host, strconv.Itoa(int(r.Port)))
+}
+
+// bounded limits the text in a record, much of which a sandbox chooses.
+func bounded(r proxy.Record) proxy.Record {
+	for _, field := range []*string{&r.Host, &r.Method, &r.Rule, &r.Credential} {
+		*field = truncate(*field, maxShortField)
+	}
+	for _, field := range []*string{&r.Path, &r.Reason, &r.Error} {
+		*field = truncate(*field, maxLongField)
+	}
+	if r.Time.IsZero() {
+		r.Time = time.Now()
+	}
+	return r
+}
+
+func truncate(text string, limit int) string {
+	if len(text) > limit {
+		return strings.ToValidUTF8(text[:limit-len("…")], "") + "…"
+	}
+	return strings.ToValidUTF8(text, "?")
+}
