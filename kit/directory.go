@@ -1,0 +1,203 @@
+package kit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"syscall"
+
+	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/spec"
+)
+
+var errTooLarge = errors.New("too large")
+
+// directoryReader copies a kit's folder into a Source. Every access goes
+// through root, so no link leads out of the folder.
+type directoryReader struct {
+	root     *os.Root
+	source   Source
+	problems spec.Problems
+	// What is left of the limits. The walk ends when either is negative.
+	entries int
+	bytes   int64
+}
+
+func loadDirectory(ctx context.Context, dir string) (Source, error) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return Source{}, unreadableKit(err)
+	}
+	defer func() { _ = root.Close() }()
+	d := directoryReader{root: root, source: Source{Reference: dir, Files: []File{}}, entries: MaxFiles, bytes: MaxFileBytes}
+
+	names := []string{"spec.yaml", "spec.yml"}
+	found := slices.IndexFunc(names, d.exists)
+	if found < 0 {
+		return Source{}, d.explainMissingSpec()
+	}
+	d.source.SpecName = names[found]
+	d.source.Spec, _, err = d.readFile(d.source.SpecName, spec.MaxBytes)
+	specRead := err == nil
+	if errors.Is(err, errTooLarge) {
+		d.problem(d.source.SpecName, fmt.Sprintf("the spec is larger than %d MiB; move long scripts into files/home", spec.MaxBytes>>20))
+	} else if err != nil {
+		d.unreadable(d.source.SpecName, err)
+	}
+	if d.exists("files") {
+		d.walk(ctx, "files", nil)
+	}
+	if err := ctx.Err(); err != nil {
+		return Source{}, err
+	}
+	if len(d.problems) == 0 {
+		return d.source, nil
+	}
+	var problems spec.Problems
+	if specRead {
+		_, problems = parseSpec(d.source)
+	}
+	return Source{}, slices.Concat(problems, d.problems, checkFiles(d.source))
+}
+
+func (d *directoryReader) exists(name string) bool {
+	_, err := d.root.Lstat(name)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+func (d *directoryReader) explainMissingSpec() error {
+	const maxCandidates = 200
+	names, _ := d.list(".", maxCandidates) // Only the advice depends on it.
+	for _, name := range names {
+		if extension := path.Ext(name); extension != ".yaml" && extension != ".yml" {
+			continue
+		}
+		if data, _, err := d.readFile(name, spec.MaxBytes); err == nil && spec.IsV3(data) {
+			_, problems := spec.Parse(data, spec.ParseOptions{File: d.source.locate(name)})
+			return problems
+		}
+	}
+	err := fmt.Errorf("%w: %q holds no spec.yaml", ErrNotFound, d.source.Reference)
+	for _, name := range names {
+		if _, statErr := d.root.Lstat(name + "/spec.yaml"); statErr == nil {
+			return hint.With(err, "a folder inside it does: %s", shellWord(d.source.locate(name)))
+		}
+	}
+	return hint.With(err, "give the kit's own folder; docs/kits.md shows how to write a kit")
+}
+
+func (d *directoryReader) walk(ctx context.Context, name string, parents []fs.FileInfo) {
+	if message := checkPath(name); message != "" {
+		d.problem(name, message)
+		return
+	}
+	info, err := d.root.Stat(name)
+	switch {
+	case err != nil:
+		d.unreadable(name, err)
+	case !info.IsDir():
+		d.addFile(name)
+	case slices.ContainsFunc(parents, func(parent fs.FileInfo) bool { return os.SameFile(parent, info) }):
+		d.problem(name, "this link leads back to a folder that contains it; remove it")
+	default:
+		children, err := d.list(name, d.entries+1)
+		if err != nil {
+			d.unreadable(name, err)
+		}
+		if d.entries -= len(children); d.entries < 0 {
+			d.problem("files", tooManyFiles())
+		}
+		for _, child := range children {
+			if d.entries < 0 || d.bytes < 0 || ctx.Err() != nil {
+				return
+			}
+			d.walk(ctx, name+"/"+child, append(parents, info))
+		}
+	}
+}
+
+func (d *directoryReader) addFile(name string) {
+	content, mode, err := d.readFile(name, d.bytes)
+	switch {
+	case errors.Is(err, errTooLarge):
+		d.bytes = -1
+		d.problem(name, tooManyBytes())
+	case err != nil:
+		d.unreadable(name, err)
+	default:
+		d.bytes -= int64(len(content))
+		d.source.Files = append(d.source.Files, File{Path: name, Mode: mode, Content: content})
+	}
+}
+
+// open does not block, even on a FIFO that has just replaced the file.
+func (d *directoryReader) open(name string) (*os.File, error) {
+	return d.root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+}
+
+func (d *directoryReader) list(name string, limit int) ([]string, error) {
+	dir, err := d.open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = dir.Close() }()
+	names, err := dir.Readdirnames(limit)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	slices.Sort(names)
+	return names, err
+}
+
+func (d *directoryReader) readFile(name string, limit int64) (content []byte, mode uint32, err error) {
+	// Merely opening a device can have effects, so look first.
+	info, err := d.root.Stat(name)
+	if err != nil {
+		return nil, 0, err
+	}
+	if !info.Mode().IsRegular() {
+		return nil, 0, errors.New("it is not a regular file, and a kit holds no pipes, sockets or devices")
+	}
+	if info.Size() > limit {
+		return nil, 0, errTooLarge
+	}
+	file, err := d.open(name)
+	if err != nil {
+		return nil, 0, err
+	}
+	defer func() { _ = file.Close() }()
+	if opened, err := file.Stat(); err != nil || !os.SameFile(info, opened) || !opened.Mode().IsRegular() {
+		return nil, 0, errors.New("it changed while the kit was being read")
+	}
+	if content, err = io.ReadAll(io.LimitReader(file, limit+1)); err != nil {
+		return nil, 0, err
+	}
+	if int64(len(content)) > limit {
+		return nil, 0, errTooLarge
+	}
+	if info.Mode()&0o111 != 0 {
+		return content, modeExecutable, nil
+	}
+	return content, modePlain, nil
+}
+
+func (d *directoryReader) unreadable(name string, err error) {
+	var pathError *fs.PathError
+	if errors.As(err, &pathError) {
+		err = pathError.Err
+	}
+	if target, linkErr := d.root.Readlink(name); linkErr == nil {
+		d.problem(name, fmt.Sprintf("cannot follow the link to %q: %v; a link must be relative and lead to a file or folder inside the kit", target, err))
+		return
+	}
+	d.problem(name, fmt.Sprintf("cannot be read: %v", err))
+}
+
+func (d *directoryReader) problem(name, message string) {
+	d.problems = append(d.problems, spec.Problem{File: d.source.locate(name), Message: message})
+}

@@ -1,0 +1,104 @@
+package kit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/internal/plaintext"
+)
+
+// ErrNotFound is wrapped by the error for a reference that leads to no kit.
+var ErrNotFound = errors.New("kit not found")
+
+// LoadOptions adjusts [Load].
+type LoadOptions struct {
+	// Dir is where relative paths start. The default is the working directory.
+	Dir string
+}
+
+// Load reads the kit that reference names: a bare word is a built-in kit, and
+// a directory starts with "./", "../", "/" or "file://".
+//
+// It leaves validation to [Open]. But when some of the kit's files cannot be
+// read, the error is a spec.Problems that also holds all that Open would find.
+func Load(ctx context.Context, reference string, options LoadOptions) (Source, error) {
+	if strings.HasPrefix(reference, "file://") {
+		address, err := url.Parse(reference)
+		if err != nil || address.Path == "" || (address.Host != "" && address.Host != "localhost") || strings.ContainsAny(reference, "?#") {
+			return Source{}, hint.With(fmt.Errorf("%q is not the URL of a local folder", reference), "write file:///absolute/path, or the path alone")
+		}
+		return loadPath(ctx, address.Path, options)
+	}
+	if isPath(reference) {
+		return loadPath(ctx, reference, options)
+	}
+	if source, ok := builtinSource(reference); ok {
+		return source, nil
+	}
+	return Source{}, explainUnknown(reference, options)
+}
+
+func isPath(reference string) bool {
+	return filepath.IsAbs(reference) || strings.HasPrefix(reference+"/", "./") || strings.HasPrefix(reference+"/", "../")
+}
+
+func explainUnknown(reference string, options LoadOptions) error {
+	if _, err := os.Stat(filepath.Join(options.Dir, reference)); err == nil && reference != "" {
+		return hint.With(fmt.Errorf("%w: %q is not a built-in agent, and a path starts with ./", ErrNotFound, reference),
+			"to use the local one, write %s", shellWord("./"+reference))
+	}
+	if strings.HasPrefix(reference, "~") {
+		return hint.With(fmt.Errorf("%w: the shell did not expand the ~ in %q", ErrNotFound, reference), "write $HOME in place of ~")
+	}
+	if strings.ContainsAny(reference, "/:@") {
+		return unsupportedReference(reference, "a git or registry reference")
+	}
+	return hint.With(fmt.Errorf("%w: there is no built-in agent %q", ErrNotFound, reference),
+		"choose one of %s, or give a kit's folder, such as ./my-kit", strings.Join(Builtins(), ", "))
+}
+
+func unsupportedReference(reference, kind string) error {
+	return hint.With(fmt.Errorf("%w: %q is %s, which this version of sbx does not load", ErrNotFound, reference, kind),
+		"put the kit in a folder and give its path, starting with ./ or /")
+}
+
+func loadPath(ctx context.Context, path string, options LoadOptions) (Source, error) {
+	absolute := path
+	if !filepath.IsAbs(path) {
+		absolute = filepath.Join(options.Dir, path)
+	}
+	absolute, err := filepath.Abs(absolute)
+	if err != nil {
+		return Source{}, fmt.Errorf("find kit %q: %w", path, err)
+	}
+	info, err := os.Stat(absolute)
+	switch extension := strings.ToLower(filepath.Ext(absolute)); {
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
+		return Source{}, hint.With(fmt.Errorf("%w: %q does not exist", ErrNotFound, absolute), "check the path; a kit is a folder that holds spec.yaml")
+	case err != nil:
+		return Source{}, unreadableKit(err)
+	case info.IsDir():
+		return loadDirectory(ctx, absolute)
+	case extension == ".zip":
+		return Source{}, unsupportedReference(path, "a ZIP file")
+	case extension == ".yaml" || extension == ".yml":
+		return Source{}, hint.With(fmt.Errorf("%w: %q is a file, and a kit is the folder that holds spec.yaml", ErrNotFound, absolute),
+			"give the folder: %s", shellWord(filepath.Dir(absolute)))
+	default:
+		return Source{}, hint.With(fmt.Errorf("%w: %q is not a folder", ErrNotFound, absolute), "give a folder that holds spec.yaml")
+	}
+}
+
+func unreadableKit(err error) error {
+	return hint.With(fmt.Errorf("read kit: %w", err), "check that you may read the kit's folder")
+}
+
+func shellWord(word string) string { return plaintext.Line(plaintext.ShellWords(word)) }

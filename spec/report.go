@@ -1,0 +1,65 @@
+package spec
+
+import (
+	"fmt"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+)
+
+type place struct{ line, column int }
+
+func placeOf(node *yaml.Node) place { return place{node.Line, node.Column} }
+
+// ProblemAt returns an error placed at a field of the parsed file, or at the
+// nearest enclosing field if the file lacks that one.
+func (s *Spec) ProblemAt(field, format string, args ...any) Problem {
+	nearest := field
+	for !s.has(nearest) && nearest != "" {
+		nearest = parentField(nearest)
+	}
+	at := s.places[nearest]
+	return Problem{File: s.file, Line: at.line, Column: at.column, Field: field, Message: fmt.Sprintf(format, args...)}
+}
+
+// has reports whether the file gives the field a value, even an empty one.
+func (s *Spec) has(field string) bool {
+	_, ok := s.places[field]
+	return ok
+}
+
+func parentField(field string) string {
+	return field[:max(0, strings.LastIndexAny(field, ".["))]
+}
+
+// report collects the problems of one spec.
+type report struct {
+	spec     *Spec
+	problems Problems
+	// unreadable holds the fields that failed to decode. Validation sees them
+	// as empty, so what it says about them would mislead.
+	unreadable map[string]bool
+}
+
+func (r *report) errorAt(at place, field, message string) {
+	r.problems = append(r.problems, Problem{File: r.spec.file, Line: at.line, Column: at.column, Field: field, Message: message})
+}
+
+func (r *report) errorf(field, format string, args ...any) {
+	r.add(r.spec.ProblemAt(field, format, args...))
+}
+
+func (r *report) warnf(field, format string, args ...any) {
+	problem := r.spec.ProblemAt(field, format, args...)
+	problem.Warning = true
+	r.add(problem)
+}
+
+func (r *report) add(problem Problem) {
+	for field := problem.Field; field != ""; field = parentField(field) {
+		if r.unreadable[field] {
+			return
+		}
+	}
+	r.problems = append(r.problems, problem)
+}

@@ -1,0 +1,195 @@
+package spec
+
+import (
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"unicode"
+
+	"github.com/sbx/sbx/spec/internal/yamltree"
+)
+
+// lazyRegexp keeps compilation out of the program's start.
+func lazyRegexp(expression string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
+}
+
+var (
+	kitName      = lazyRegexp(`^[a-z0-9]([a-z0-9-]*[a-z0-9])?$`)
+	variableName = lazyRegexp(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	argName      = lazyRegexp(`^[A-Za-z_][A-Za-z0-9_-]*$`)
+	lockedPath   = lazyRegexp(`^[a-z][a-zA-Z0-9]*(\.[a-z][a-zA-Z0-9]*)*$`)
+)
+
+const maxNameBytes = 64
+
+func validate(s *Spec, r *report) {
+	validateIdentity(s, r)
+	validateKind(s, r)
+	validateArgs(s.Args, r)
+	if s.Sandbox != nil {
+		validateSandbox(s, r)
+	}
+	validateInstructions(s, r)
+	allowed := validateNetwork(s.Permissions.Network, r)
+	validateCredentials(s.Credentials, allowed, r)
+	validatePorts(s.Ports, r)
+	validateVariables(s.Environment.Variables, r)
+	validateVolumes(s.Volumes, r)
+	validateSetup(s.Setup, r)
+}
+
+func validateIdentity(s *Spec, r *report) {
+	if s.SchemaVersion == "" {
+		r.errorf("schemaVersion", `is required; write schemaVersion: "2"`)
+	}
+	if r.require("name", s.Name) {
+		r.checkKitName("name", s.Name)
+	}
+	r.checkDistinct("licenses", s.Licenses)
+	for i, license := range s.Licenses {
+		if strings.TrimSpace(license) == "" {
+			r.errorf(yamltree.Item("licenses", i), "must be an SPDX identifier such as Apache-2.0")
+		}
+	}
+	r.checkDistinct("locked", s.Locked)
+	for i, locked := range s.Locked {
+		if !lockedPath().MatchString(locked) {
+			r.errorf(yamltree.Item("locked", i), "%.80q is not a dotted path such as sandbox.image", locked)
+		}
+	}
+}
+
+func validateKind(s *Spec, r *report) {
+	switch s.Kind {
+	case KindSandbox:
+		if s.Sandbox == nil && s.Extends == "" {
+			r.errorf("sandbox", "is required in a sandbox kit; give it an image, or use kind: mixin")
+		}
+		if s.Requires.Agent != "" {
+			r.errorf("requires.agent", "is for mixins; a sandbox kit is itself the agent")
+		}
+	case KindMixin:
+		if s.Sandbox != nil {
+			r.errorf("sandbox", "is not allowed in a mixin; remove it, or use kind: sandbox")
+		}
+		if s.Extends != "" {
+			r.errorf("extends", "is not allowed in a mixin; to tie a mixin to one agent, use requires.agent")
+		}
+		if len(s.Mixins) > 0 {
+			r.errorf("mixins", "is not allowed in a mixin; pass each mixin with --kit")
+		}
+		if s.Requires.Agent != "" {
+			r.checkKitName("requires.agent", s.Requires.Agent)
+		}
+	case "":
+		r.errorf("kind", "is required; write sandbox for a whole agent, or mixin to add to one")
+	case "agent":
+		r.errorf("kind", `"agent" is from an older schema; in v2 use sandbox`)
+	default:
+		r.errorf("kind", "must be sandbox or mixin, not %.40q", s.Kind)
+	}
+	for i, mixin := range s.Mixins {
+		r.require(yamltree.Item("mixins", i), mixin)
+	}
+}
+
+func validateArgs(args map[string]Arg, r *report) {
+	for _, name := range slices.Sorted(maps.Keys(args)) {
+		arg, field := args[name], "args."+name
+		if !argName().MatchString(name) {
+			r.errorf(field, `an argument's name holds letters, digits, "_" and "-", and starts with a letter or "_"`)
+		}
+		if (arg.Default != nil) == arg.Required {
+			r.errorf(field, "needs exactly one of default and required: true")
+		}
+		r.checkDistinct(field+".enum", arg.Enum)
+		if arg.Default != nil && len(arg.Enum) > 0 && !slices.Contains(arg.Enum, *arg.Default) {
+			r.errorf(field+".default", "%.80q is not in enum", *arg.Default)
+		}
+		if arg.Pattern != "" {
+			validateArgPattern(arg, field, r)
+		}
+	}
+}
+
+func validateArgPattern(arg Arg, field string, r *report) {
+	const maxPatternBytes = 1024
+	if len(arg.Enum) > 0 {
+		r.errorf(field+".pattern", "cannot be combined with enum; keep one of the two")
+	}
+	if len(arg.Pattern) > maxPatternBytes {
+		r.errorf(field+".pattern", "is longer than %d bytes", maxPatternBytes)
+		return
+	}
+	pattern, err := regexp.Compile(arg.Pattern)
+	if err != nil {
+		r.errorf(field+".pattern", "%v", err)
+		return
+	}
+	pattern.Longest()
+	if arg.Default != nil && !slices.Equal(pattern.FindStringIndex(*arg.Default), []int{0, len(*arg.Default)}) {
+		r.errorf(field+".default", "%.80q does not match the whole pattern", *arg.Default)
+	}
+}
+
+// require reports whether value is set, and is an error otherwise.
+func (r *report) require(field, value string) bool {
+	if strings.TrimSpace(value) == "" {
+		r.errorf(field, "is required")
+		return false
+	}
+	return true
+}
+
+func (r *report) checkKitName(field, name string) {
+	if len(name) > maxNameBytes || !kitName().MatchString(name) {
+		r.errorf(field, "%.80q is not a kit name; use up to %d lower-case letters, digits and inner hyphens", name, maxNameBytes)
+	}
+}
+
+func (r *report) checkVariableName(field, name string) {
+	if !variableName().MatchString(name) {
+		r.errorf(field, `%.80q is not a variable name; use letters, digits and "_", with no digit first`, name)
+	}
+}
+
+func (r *report) checkDistinct(field string, values []string) {
+	seen := map[string]bool{}
+	for i, value := range values {
+		if seen[value] {
+			r.errorf(yamltree.Item(field, i), "%.80q is listed twice", value)
+		}
+		seen[value] = true
+	}
+}
+
+func (r *report) checkSize(field string, size Size) {
+	if _, ok := size.parse(); !ok && size != "" {
+		r.errorf(field, "%.40q is not a size such as 512m or 2g", size)
+	}
+}
+
+func (r *report) checkMode(field string, mode Mode) {
+	if _, ok := mode.parse(); !ok && mode != "" {
+		r.errorf(field, `%.40q is not an octal mode such as "0644"`, mode)
+	}
+}
+
+// checkSandboxPath checks a required path inside the sandbox.
+func (r *report) checkSandboxPath(field, value string) {
+	switch {
+	case !r.require(field, value):
+	case !path.IsAbs(value):
+		r.errorf(field, "%.80q must be absolute, with no ~ or variable at its start; the agent's home is /home/agent", value)
+	case slices.Contains(strings.Split(value, "/"), ".."):
+		r.errorf(field, `must not contain ".."`)
+	case path.Clean(value) == "/":
+		r.errorf(field, "must be below the root directory")
+	case strings.ContainsFunc(value, unicode.IsControl):
+		r.errorf(field, "must not contain control characters")
+	}
+}
