@@ -1,0 +1,127 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/settings"
+	"github.com/sbx/sbx/internal/store"
+	"github.com/sbx/sbx/kit"
+	"github.com/sbx/sbx/policy"
+	"github.com/sbx/sbx/sandbox"
+)
+
+// By default a sandbox gets half the engine's memory, within these bounds.
+const (
+	leastDefaultMemory = 512 << 20
+	mostDefaultMemory  = 32 << 30
+)
+
+func (d *daemon) create(r *http.Request, request api.CreateRequest, report func(sandbox.Progress)) (api.Sandbox, error) {
+	checked, err := d.check(r.Context(), request)
+	if err != nil {
+		return api.Sandbox{}, err
+	}
+	plan, consented := checked.review.Plan, request.Consent != ""
+	if consented && request.Consent != checked.review.Digest {
+		return api.Sandbox{}, errOtherPlan()
+	}
+	if plan.Privileged && !consented {
+		return api.Sandbox{}, refuse(api.CodeConsent, "review it in a terminal, or pass --yes if you trust the kits with this machine",
+			"a kit asks for privileged mode, which needs your consent")
+	}
+	for _, warning := range slices.Concat(checked.settings.Warnings(), plan.Warnings, credentialWarnings(plan, checked.review.Credentials, consented)) {
+		report(sandbox.Progress{Kind: sandbox.ProgressWarning, Text: warning})
+	}
+	d.sweepSoon(d.lifetime)
+
+	record := d.newRecord(checked, request.Name, plan)
+	record.Detached, record.Template, record.CPUs, record.MemoryBytes = request.Detached, request.Template, request.CPUs, request.MemoryBytes
+	record.Config.Env = checked.env.plain
+	instance := &record.Config.Instance
+	instance.Mounts, instance.Volumes, instance.Privileged = checked.mounts, planVolumes(plan, checked.mounts), plan.Privileged
+	instance.Resources = chooseResources(request, plan.Resources, checked.backend.Engine())
+
+	e := d.newEntry(record)
+	e.consenting.Store(consented)
+	err = d.journalled(r.Context(), e, request.Kits, func(ctx context.Context) error { return d.build(ctx, e, checked, report) })
+	if err != nil {
+		d.log.Warn("creation failed", "sandbox", e.name, "id", e.id)
+		return api.Sandbox{}, err
+	}
+	d.log.Info("sandbox created", "sandbox", e.name, "id", e.id, "plan", checked.review.Digest)
+	return summarise(e, string(sandbox.StateRunning)), nil
+}
+
+// newRecord starts the record of a sandbox on the request's engine.
+func (d *daemon) newRecord(checked checkedRequest, name string, plan *kit.Plan) store.Sandbox {
+	engine, now := checked.backend.Engine(), time.Now()
+	instance := sandbox.Instance{ID: uuid.NewString(), Name: name}
+	if transport := checked.settings.String(settings.SandboxTransport); transport == "socket" || transport == "auto" && engine.SharesSockets {
+		instance.SocketFolder = d.home.SandboxFolder(instance.ID)
+	}
+	return store.Sandbox{
+		Phase: store.Creating, CreatedAt: now, LastUsedAt: now, Endpoint: checked.Caller.Engine, EngineID: engine.ID,
+		Config: sandbox.Config{Plan: plan, Instance: instance},
+	}
+}
+
+func (d *daemon) build(ctx context.Context, e *entry, checked checkedRequest, report func(sandbox.Progress)) error {
+	if len(checked.denied) > 0 {
+		if _, err := d.storeRule(ctx, policy.Deny, checked.denied, e); err != nil {
+			return err
+		}
+	}
+	if err := d.keepSecrets(e, checked.env, report); err != nil {
+		return err
+	}
+	image, err := d.resolveImage(ctx, checked, report)
+	if err != nil {
+		return err
+	}
+	if err := d.openWithImage(e, image); err != nil {
+		return err
+	}
+	report(sandbox.Progress{Kind: sandbox.ProgressStep, Text: "Creating sandbox " + e.name})
+	return e.box.Create(ctx, report, func(config sandbox.Config) error {
+		if e.consenting.Load() {
+			if err := d.recordConsent(context.WithoutCancel(ctx), e.plan); err != nil {
+				return err
+			}
+		}
+		return d.update(ctx, e, func(record *store.Sandbox) { record.Phase, record.Config = store.Ready, config })
+	})
+}
+
+func (d *daemon) openWithImage(e *entry, image sandbox.Image) error {
+	config := e.snapshot().Config
+	config.Instance.Image, config.Image = image.ID, image.ImageConfig
+	return d.openSandbox(e, config)
+}
+
+// planVolumes adds a volume for the workspace of a sandbox that mounts none,
+// so that the work does not depend on the container.
+func planVolumes(plan *kit.Plan, mounts []sandbox.Mount) []sandbox.Volume {
+	var volumes []sandbox.Volume
+	for _, volume := range plan.Volumes {
+		volumes = append(volumes, sandbox.Volume{Path: volume.Path, Tmpfs: volume.Tmpfs, SizeBytes: volume.SizeBytes, Mode: volume.Mode})
+	}
+	if len(mounts) == 0 && !slices.ContainsFunc(volumes, func(v sandbox.Volume) bool { return v.Path == sandbox.DefaultWorkspace }) {
+		volumes = append(volumes, sandbox.Volume{Path: sandbox.DefaultWorkspace})
+	}
+	return volumes
+}
+
+func chooseResources(request api.CreateRequest, asked kit.Resources, engine sandbox.Engine) sandbox.Resources {
+	return sandbox.Resources{
+		CPUs:        cmp.Or(request.CPUs, asked.CPU),
+		MemoryBytes: cmp.Or(request.MemoryBytes, asked.MemoryBytes, min(max(engine.MemoryBytes/2, leastDefaultMemory), mostDefaultMemory)),
+		GPU:         asked.GPU,
+	}
+}

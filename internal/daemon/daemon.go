@@ -1,0 +1,202 @@
+// Package daemon is the trusted, long-lived half of sbx. It owns the state,
+// the secrets, the policy, the proxy and the log, and serves them as the API of
+// package api. Sandboxes outlive it, and have no way out while it is down.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/google/uuid"
+	"gopkg.in/natefinch/lumberjack.v2"
+
+	"github.com/sbx/sbx/internal/audit"
+	"github.com/sbx/sbx/internal/home"
+	"github.com/sbx/sbx/internal/settings"
+	"github.com/sbx/sbx/internal/store"
+	"github.com/sbx/sbx/internal/unixsock"
+	"github.com/sbx/sbx/internal/version"
+	"github.com/sbx/sbx/proxy"
+	"github.com/sbx/sbx/secret"
+)
+
+// ErrAlreadyRunning means that another daemon serves the home.
+var ErrAlreadyRunning = errors.New("the daemon is already running")
+
+const (
+	// lockPatience outlasts a command that only tests whether the lock is free.
+	lockPatience = 200 * time.Millisecond
+	// cleanupTimeout bounds the undoing of an operation whose client has left.
+	cleanupTimeout = 2 * time.Minute
+	homeCheckEvery = 2 * time.Second
+)
+
+type daemon struct {
+	home     home.Home
+	id       string
+	log      *slog.Logger
+	lifetime context.Context
+	shutdown context.CancelFunc
+	// background is for work that no request waits for.
+	background sync.WaitGroup
+
+	store    *store.Store
+	settings *settings.Watcher
+	secrets  *secret.Store
+	bindings *secret.Bindings
+	audit    *audit.Log
+	rules    *ruleBook
+	network  *network
+	proxy    *proxy.Proxy
+	proxyCA  []byte
+	backends *backends
+
+	sandboxes registry
+	sweeping  sync.Mutex
+}
+
+// Run serves the home until ctx ends or a client asks it to stop.
+func Run(ctx context.Context, h home.Home) error {
+	if err := h.Ensure(); err != nil {
+		return err
+	}
+	lock := flock.New(h.DaemonLock())
+	patience, cancel := context.WithTimeout(ctx, lockPatience)
+	defer cancel()
+	if _, err := lock.TryLockContext(patience, lockPatience/10); errors.Is(err, context.DeadlineExceeded) {
+		return ErrAlreadyRunning
+	} else if err != nil {
+		return fmt.Errorf("lock %s: %w", h.DaemonLock(), err)
+	}
+	defer lock.Close()
+
+	d := &daemon{home: h, settings: settings.NewWatcher(h.SettingsFile())}
+	d.lifetime, d.shutdown = context.WithCancel(ctx)
+	defer d.shutdown()
+	logFile := d.openLog()
+	defer logFile.Close()
+	err := d.run(d.lifetime)
+	if err != nil {
+		d.log.Error("daemon failed", "error", err)
+	}
+	return err
+}
+
+func (d *daemon) openLog() *lumberjack.Logger {
+	file := &lumberjack.Logger{Filename: d.home.DaemonLog(), MaxBackups: 1}
+	// Damaged settings are reported by each request that needs them.
+	if current, err := d.settings.Current(); err == nil {
+		file.MaxSize = current.Int(settings.DaemonLogMaxSizeMB)
+		file.MaxBackups = max(1, current.Int(settings.DaemonLogMaxBackups)) // 0 would keep all
+	}
+	d.log = slog.New(slog.NewTextHandler(file, nil))
+	return file
+}
+
+func (d *daemon) run(ctx context.Context) (err error) {
+	if d.store, err = store.Open(ctx, d.home.StateDatabase()); err != nil {
+		return err
+	}
+	defer d.store.Close()
+	retention := func() int { return setting(d, (*settings.Settings).Int, settings.LogRetentionRecords) }
+	if d.audit, err = audit.Open(ctx, d.home.AuditDatabase(), retention); err != nil {
+		return err
+	}
+	defer d.audit.Close()
+	if err := d.assemble(ctx); err != nil {
+		return err
+	}
+	defer d.backends.close()
+	defer d.closeSandboxes()
+	defer d.background.Wait()
+	defer d.shutdown()
+	if err := d.recover(ctx); err != nil {
+		return err
+	}
+	return d.serve(ctx)
+}
+
+func (d *daemon) assemble(ctx context.Context) (err error) {
+	if d.id, err = d.store.Fact(ctx, "home-id", func() (string, error) { return uuid.NewString(), nil }); err != nil {
+		return err
+	}
+	d.secrets = secret.Open(secret.Options{
+		Folder: d.home.SecretsFolder(), HomeID: d.id,
+		Preferred: func() string { return setting(d, (*settings.Settings).String, settings.SecretStore) },
+	})
+	d.bindings = secret.NewBindings(d.home.BindingsFile)
+	d.backends = newBackends(d.id, d.home.CacheFolder())
+	d.network = &network{settings: d.settings}
+	if d.rules, err = loadRules(ctx, d.store); err != nil {
+		return err
+	}
+	authority, err := loadAuthority(ctx, d.store)
+	if err != nil {
+		return err
+	}
+	d.proxyCA = authority.CertificatePEM()
+	d.proxy, err = proxy.New(proxy.Config{Authority: authority, Network: d.network.forProxy, Record: d.audit.Add, Logger: d.log})
+	return err
+}
+
+// setting returns the zero value when the settings cannot be read.
+func setting[T any](d *daemon, get func(*settings.Settings, string) T, key string) (value T) {
+	if current, err := d.settings.Current(); err == nil {
+		value = get(current, key)
+	}
+	return value
+}
+
+func (d *daemon) serve(ctx context.Context) error {
+	listener, err := unixsock.Listen(d.home.DaemonSocket())
+	if err != nil {
+		return err
+	}
+	socket, err := os.Stat(d.home.DaemonSocket())
+	if err != nil {
+		return errors.Join(err, listener.Close())
+	}
+	server := &http.Server{
+		Handler:           d.routes(),
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+		ReadHeaderTimeout: 10 * time.Second,
+		ErrorLog:          slog.NewLogLogger(d.log.Handler(), slog.LevelWarn),
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	build, revision := version.Current()
+	d.log.Info("daemon started", "version", build, "revision", revision, "pid", os.Getpid())
+
+	err = d.awaitEnd(ctx, socket, failed)
+	d.shutdown()
+	// Requests see ctx end and undo their work; Shutdown waits for that.
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
+	defer cancel()
+	return errors.Join(err, server.Shutdown(grace))
+}
+
+// awaitEnd also returns when the socket is deleted, as it is with the home,
+// since nobody could ever reach this daemon to stop it.
+func (d *daemon) awaitEnd(ctx context.Context, socket os.FileInfo, failed <-chan error) error {
+	for ticks := time.Tick(homeCheckEvery); ; {
+		select {
+		case err := <-failed:
+			return err
+		case <-ctx.Done():
+			d.log.Info("daemon stopping")
+			return os.Remove(d.home.DaemonSocket())
+		case <-ticks:
+			if now, err := os.Stat(d.home.DaemonSocket()); errors.Is(err, os.ErrNotExist) || err == nil && !os.SameFile(now, socket) {
+				return nil
+			}
+		}
+	}
+}

@@ -1,0 +1,57 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/sbx/sbx/internal/settings"
+	"github.com/sbx/sbx/internal/template"
+	"github.com/sbx/sbx/kit"
+	"github.com/sbx/sbx/policy"
+	"github.com/sbx/sbx/sandbox"
+)
+
+// templateKit stands where a kit's name would, in a template build's messages.
+const templateKit = "local-template"
+
+func (d *daemon) resolveImage(ctx context.Context, checked checkedRequest, report func(sandbox.Progress)) (sandbox.Image, error) {
+	if err := os.MkdirAll(d.home.TempFolder(), 0o700); err != nil {
+		return sandbox.Image{}, err
+	}
+	return template.Resolve(ctx, template.Request{
+		Image: cmp.Or(checked.Template, checked.review.Plan.Image), Source: checked.settings.String(settings.TemplateSource),
+		Pull: cmp.Or(checked.Pull, "missing"), Backend: checked.backend, Host: checked.Caller.Host,
+		TempFolder: d.home.TempFolder(), Report: report,
+		Provision: func(ctx context.Context, build template.Build) error {
+			return d.bakeTemplate(ctx, checked, build, report)
+		},
+	})
+}
+
+// bakeTemplate builds an image in a sandbox like any other: behind the proxy,
+// with no mount and no credential.
+func (d *daemon) bakeTemplate(ctx context.Context, checked checkedRequest, build template.Build, report func(sandbox.Progress)) error {
+	plan := &kit.Plan{Agent: templateKit}
+	for _, step := range build.Steps {
+		plan.Install = append(plan.Install, kit.InstallStep{Command: step.Script, User: cmp.Or(step.User, "0"), Description: step.Description, Kit: templateKit})
+	}
+	for _, entry := range build.Env {
+		name, value, _ := strings.Cut(entry, "=")
+		plan.Variables = append(plan.Variables, kit.Variable{Name: name, Value: value, Kit: templateKit})
+	}
+	e := d.newEntry(d.newRecord(checked, "template-build-"+uuid.NewString()[:8], plan))
+	e.hidden = true
+	// The mirrors come from the user's own configuration, so like the user's
+	// own rules they may lead to private addresses.
+	e.ownRules = []policy.Rule{{ID: templateKit, Effect: policy.Allow, Source: policy.SourceLocal, Resources: build.Allow}}
+	return d.journalled(ctx, e, nil, func(ctx context.Context) error {
+		if err := d.openWithImage(e, build.Base); err != nil {
+			return err
+		}
+		return e.box.Bake(ctx, build.Reference, build.Config, report)
+	})
+}

@@ -1,0 +1,141 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/sandbox"
+)
+
+const (
+	agentLabel = "agent"
+	// touchEvery keeps a disk write out of all but a few commands.
+	touchEvery    = time.Minute
+	longestNotice = time.Minute
+)
+
+// prepareUse finds the request's sandbox, marks it as used, and stores the
+// secrets among the variables. It returns the variables that may go inside.
+func (d *daemon) prepareUse(r *http.Request, variables []string, report func(sandbox.Progress)) (*entry, []string, error) {
+	e, err := d.sandboxes.ready(r.Context(), r.PathValue("name"))
+	if err != nil {
+		return nil, nil, err
+	}
+	env, err := splitEnv(e.plan, variables)
+	if err != nil {
+		return nil, nil, err
+	}
+	now := time.Now()
+	e.mu.Lock()
+	due := !now.Truncate(touchEvery).Equal(e.record.LastUsedAt.Truncate(touchEvery))
+	e.record.LastUsedAt = now
+	e.mu.Unlock()
+	if due {
+		if err := d.store.TouchSandbox(r.Context(), e.id, now); err != nil {
+			d.log.Warn("cannot record a sandbox's use", "sandbox", e.name, "error", err)
+		}
+	}
+	return e, env.plain, d.keepSecrets(e, env, report)
+}
+
+func (d *daemon) startProcess(r *http.Request, request api.ProcessRequest) (started api.Process, err error) {
+	ctx := r.Context()
+	e, env, err := d.prepareUse(r, request.Env, func(notice sandbox.Progress) { started.Notices = append(started.Notices, notice) })
+	if err != nil {
+		return started, err
+	}
+	process := sandbox.Process{
+		Command: request.Command, Env: env, User: request.User, Dir: request.Dir, Stdin: request.Stdin,
+		Terminal: request.TTY, Rows: request.Size.Rows, Columns: request.Size.Columns,
+	}
+	if request.Agent {
+		process.Command, process.Label = e.plan.Command(request.TTY, request.Command), agentLabel
+	}
+	if len(process.Command) == 0 {
+		return started, refuse(api.CodeInvalid, "name one after --, or set sandbox.entrypoint in the kit", "there is no command to run")
+	}
+	if request.Agent && request.TTY && len(request.Command) == 0 && len(env) == 0 && request.Dir == "" {
+		if started.ID, err = e.box.Unattended(ctx, agentLabel); err != nil {
+			return started, err
+		}
+	}
+	if started.Resumed = started.ID != ""; !started.Resumed {
+		if started.ID, err = e.box.StartProcess(ctx, process); err != nil {
+			return started, err
+		}
+	}
+	started.SandboxID = e.id
+	started.Notices = append(started.Notices, d.startupNotices(ctx, e, 0)...)
+	return started, nil
+}
+
+func (d *daemon) notices(r *http.Request) ([]sandbox.Progress, error) {
+	wait, err := time.ParseDuration(cmp.Or(r.URL.Query().Get("wait"), "0s"))
+	if err != nil || wait < 0 || wait > longestNotice {
+		return nil, refuse(api.CodeInvalid, "", "wait must be a duration of at most %s", longestNotice)
+	}
+	e, err := d.sandboxes.ready(r.Context(), r.PathValue("name"))
+	if err != nil {
+		return nil, err
+	}
+	return d.startupNotices(r.Context(), e, wait), nil
+}
+
+func (d *daemon) startupNotices(ctx context.Context, e *entry, wait time.Duration) []sandbox.Progress {
+	failures, err := e.box.StartupFailures(ctx, wait)
+	if err != nil {
+		d.log.Warn("cannot ask about startup commands", "sandbox", e.name, "error", err)
+	}
+	notices := []sandbox.Progress{}
+	for _, failure := range failures {
+		notices = append(notices, sandbox.Progress{Kind: sandbox.ProgressWarning, Text: failure.Error() + "\n" + failure.Hint()})
+	}
+	return notices
+}
+
+// attach joins the client to a process. The frames pass through unread.
+func (d *daemon) attach(w http.ResponseWriter, r *http.Request) {
+	e, err := d.sandboxes.ready(r.Context(), r.PathValue("name"))
+	if err != nil {
+		writeError(w, err)
+		return
+	}
+	process, err := e.box.Attach(r.Context(), r.PathValue("id"))
+	if d.lifetime.Err() != nil {
+		panic(http.ErrAbortHandler) // the client waits for the next daemon
+	}
+	if err != nil {
+		writeError(w, fmt.Errorf("sandbox %s: %w", e.name, err))
+		return
+	}
+	defer process.Close()
+	client, buffered, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		writeError(w, err)
+		return
+	}
+	defer client.Close()
+	e.sessions.Add(1)
+	defer e.sessions.Add(-1)
+	defer context.AfterFunc(d.lifetime, func() { _ = client.Close() })()
+
+	header := w.Header().Clone()
+	header.Set("Connection", "Upgrade")
+	header.Set("Upgrade", api.StreamProtocol)
+	if (&http.Response{StatusCode: http.StatusSwitchingProtocols, ProtoMajor: 1, ProtoMinor: 1, Header: header}).Write(client) != nil {
+		return
+	}
+	ended := make(chan struct{}, 2)
+	pipe := func(to io.Writer, from io.Reader) {
+		_, _ = io.Copy(to, from) // either side resumes from its own offsets
+		ended <- struct{}{}
+	}
+	go pipe(process, buffered)
+	go pipe(client, process)
+	<-ended
+}

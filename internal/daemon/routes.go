@@ -1,0 +1,188 @@
+package daemon
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"sync"
+
+	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/internal/version"
+	"github.com/sbx/sbx/sandbox"
+)
+
+// maxRequestBytes holds several kits of the largest size.
+const maxRequestBytes = 1 << 30
+
+func (d *daemon) routes() http.Handler {
+	mux := http.NewServeMux()
+	for pattern, handler := range map[string]http.HandlerFunc{
+		"GET /v1/daemon":    answer(d.describe),
+		"DELETE /v1/daemon": answer(d.stop),
+
+		"POST /v1/reviews":                  answerBody(d.review),
+		"POST /v1/sandboxes":                answerEvents(d.create),
+		"GET /v1/sandboxes":                 answer(d.listSandboxes),
+		"GET /v1/sandboxes/{name}":          answer(d.sandboxDetail),
+		"DELETE /v1/sandboxes/{name}":       answer(d.removeSandbox),
+		"POST /v1/sandboxes/{name}/settle":  answer(d.settle),
+		"POST /v1/sandboxes/{name}/consent": answerBody(d.consentLater),
+		"POST /v1/sandboxes/{name}/start":   answerEvents(d.startSandbox),
+		"POST /v1/sandboxes/{name}/stop":    answer(d.stopSandbox),
+		"POST /v1/sandboxes/{name}/notices": answer(d.notices),
+
+		"POST /v1/sandboxes/{name}/processes":             answerBody(d.startProcess),
+		"POST /v1/sandboxes/{name}/processes/{id}/attach": d.attach,
+
+		"GET /v1/policy":           answer(d.listRules),
+		"PUT /v1/policy/preset":    answerBody(d.choosePreset),
+		"POST /v1/policy/rules":    answerBody(d.addRule),
+		"POST /v1/policy/removals": answerBody(d.removeRules),
+		"GET /v1/policy/log":       answer(d.policyLog),
+
+		"GET /v1/secrets":    answer(d.listSecrets),
+		"POST /v1/secrets":   answerBody(d.setSecret),
+		"DELETE /v1/secrets": answer(d.removeSecret),
+	} {
+		mux.Handle(pattern, handler)
+	}
+	return handshake(mux)
+}
+
+// handshake lets a client of any version ask about the daemon and stop it.
+func handshake(next http.Handler) http.Handler {
+	build, revision := version.Current()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set(api.VersionHeader, api.Version)
+		w.Header().Set(api.BuildHeader, build+" "+revision)
+		if theirs := r.Header.Get(api.VersionHeader); theirs != "" && theirs != api.Version && r.URL.Path != "/v1/daemon" {
+			writeError(w, refuse(api.CodeVersion, "run `sbx daemon restart`; sandboxes keep running",
+				"the daemon (%s) speaks API version %s, and this command %s", build, api.Version, theirs))
+			return
+		}
+		r.Body = http.MaxBytesReader(w, r.Body, maxRequestBytes)
+		next.ServeHTTP(w, r)
+	})
+}
+
+func (d *daemon) describe(*http.Request) (api.Daemon, error) {
+	build, revision := version.Current()
+	return api.Daemon{Version: build, Revision: revision, APIVersion: api.Version, PID: os.Getpid()}, nil
+}
+
+func (d *daemon) stop(*http.Request) (struct{}, error) {
+	d.shutdown()
+	return struct{}{}, nil
+}
+
+func answer[Out any](handle func(*http.Request) (Out, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		result, err := handle(r)
+		if err != nil {
+			writeError(w, err)
+			return
+		}
+		writeJSON(w, http.StatusOK, result)
+	}
+}
+
+func answerBody[In, Out any](handle func(*http.Request, In) (Out, error)) http.HandlerFunc {
+	return answer(func(r *http.Request) (result Out, err error) {
+		body, err := readBody[In](r)
+		if err != nil {
+			return result, err
+		}
+		return handle(r, body)
+	})
+}
+
+func answerEvents[In any](handle func(*http.Request, In, func(sandbox.Progress)) (api.Sandbox, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		body, err := readBody[In](r)
+		if err != nil {
+			writeError(w, err)
+			return
+		}
+		w.Header().Set("Content-Type", "application/x-ndjson")
+		var mu sync.Mutex
+		finished := false
+		send := func(event api.Event) {
+			mu.Lock()
+			defer mu.Unlock()
+			// A failed write means that the client left, which cancels the request.
+			if !finished && json.NewEncoder(w).Encode(event) == nil {
+				_ = http.NewResponseController(w).Flush()
+			}
+			finished = finished || event.Progress == nil
+		}
+		result, err := handle(r, body, func(progress sandbox.Progress) { send(api.Event{Progress: &progress}) })
+		if err != nil {
+			send(api.Event{Error: explain(err)})
+			return
+		}
+		send(api.Event{Sandbox: &result})
+	}
+}
+
+func readBody[In any](r *http.Request) (body In, err error) {
+	decoder := json.NewDecoder(r.Body)
+	decoder.DisallowUnknownFields() // a newer client's restriction must not be dropped
+	if err = decoder.Decode(&body); err == nil {
+		// Only at the body's end does the server begin to notice a client leaving.
+		_, _ = decoder.Token()
+		return body, nil
+	}
+	var tooLarge *http.MaxBytesError
+	if errors.As(err, &tooLarge) {
+		return body, refuse(api.CodeInvalid, "use fewer or smaller kits", "the request is larger than %d MiB", maxRequestBytes>>20)
+	}
+	return body, refuse(api.CodeInvalid, "if sbx was upgraded, run: sbx daemon restart", "the daemon cannot read the request: %v", err)
+}
+
+func refuse(code api.Code, next, format string, args ...any) error {
+	return &api.Error{Code: code, Message: fmt.Sprintf(format, args...), Next: next}
+}
+
+func invalid(err error) error {
+	return &api.Error{Code: api.CodeInvalid, Message: err.Error(), Next: hint.Of(err)}
+}
+
+func explain(err error) *api.Error {
+	code := api.CodeFailed
+	var known *api.Error
+	switch {
+	case errors.As(err, &known):
+		code = known.Code
+	case errors.Is(err, sandbox.ErrCommandNotFound):
+		code = api.CodeCommandNotFound
+	case errors.Is(err, sandbox.ErrNotExecutable):
+		code = api.CodeNotExecutable
+	case errors.Is(err, sandbox.ErrNoProcess), errors.Is(err, sandbox.ErrStopped), errors.Is(err, sandbox.ErrRemoved):
+		code = api.CodeNotFound
+	}
+	return &api.Error{Code: code, Message: err.Error(), Next: hint.Of(err)}
+}
+
+func writeError(w http.ResponseWriter, err error) {
+	failure, status := explain(err), http.StatusInternalServerError
+	switch failure.Code {
+	case api.CodeNotFound:
+		status = http.StatusNotFound
+	case api.CodeExists, api.CodeInUse, api.CodeVersion:
+		status = http.StatusConflict
+	case api.CodeConsent:
+		status = http.StatusForbidden
+	case api.CodeInvalid, api.CodeCommandNotFound, api.CodeNotExecutable:
+		status = http.StatusBadRequest
+	}
+	writeJSON(w, status, failure)
+}
+
+func writeJSON(w http.ResponseWriter, status int, value any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(value) // the client has left
+}

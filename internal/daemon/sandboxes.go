@@ -1,0 +1,172 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/internal/store"
+	"github.com/sbx/sbx/sandbox"
+	"github.com/sbx/sbx/sandbox/docker"
+)
+
+// listTimeout keeps one dead engine from holding up the list of all sandboxes.
+const listTimeout = 5 * time.Second
+
+func summarise(e *entry, status string) api.Sandbox {
+	record := e.snapshot()
+	summary := api.Sandbox{
+		Name: e.name, ID: e.id, Agent: e.plan.Agent, Status: status, Workspaces: []string{}, Detached: record.Detached,
+		CreatedAt: record.CreatedAt.UTC().Truncate(time.Second), LastUsedAt: record.LastUsedAt.UTC().Truncate(time.Second),
+	}
+	for _, mount := range record.Config.Instance.Mounts {
+		if mount.ReadOnly {
+			mount.Source += ":ro"
+		}
+		summary.Workspaces = append(summary.Workspaces, mount.Source)
+	}
+	return summary
+}
+
+// survey summarises sandboxes, asking each engine once.
+func survey(ctx context.Context, entries []*entry) []api.Sandbox {
+	ctx, cancel := context.WithTimeoutCause(ctx, listTimeout, errors.New("the engine does not answer"))
+	defer cancel()
+	type engine struct {
+		endpoint docker.Endpoint
+		id       string
+	}
+	states := map[engine]func() (map[string]sandbox.State, error){}
+	summaries := make([]api.Sandbox, len(entries))
+	var asking sync.WaitGroup
+	for i, e := range entries {
+		record := e.snapshot()
+		if record.Phase != store.Ready {
+			summaries[i] = summarise(e, string(record.Phase))
+			continue
+		}
+		key := engine{record.Endpoint, record.EngineID}
+		if states[key] == nil {
+			states[key] = sync.OnceValues(func() (map[string]sandbox.State, error) { return engineStates(ctx, e) })
+		}
+		ask := states[key]
+		asking.Go(func() {
+			known, err := ask()
+			summaries[i] = summarise(e, string(known[e.id]))
+			if err != nil {
+				summaries[i].Status, summaries[i].Problem = "unknown", err.Error()
+			} else if known[e.id] == "" {
+				summaries[i].Status, summaries[i].Problem = "missing", "its container was removed outside sbx; run: sbx rm "+e.name
+			}
+		})
+	}
+	asking.Wait()
+	return summaries
+}
+
+func engineStates(ctx context.Context, e *entry) (map[string]sandbox.State, error) {
+	backend, err := e.backend(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return backend.States(ctx)
+}
+
+func (d *daemon) listSandboxes(r *http.Request) ([]api.Sandbox, error) {
+	return survey(r.Context(), d.sandboxes.listed()), nil
+}
+
+func (d *daemon) sandboxDetail(r *http.Request) (detail api.SandboxDetail, err error) {
+	e, err := d.sandboxes.ready(r.Context(), r.PathValue("name"))
+	if err != nil {
+		return detail, err
+	}
+	record := e.snapshot()
+	detail = api.SandboxDetail{
+		Sandbox: survey(r.Context(), []*entry{e})[0], Plan: e.plan, Digest: e.plan.Digest(), Mounts: record.Config.Instance.Mounts,
+		Template: record.Template, CPUs: record.CPUs, MemoryBytes: record.MemoryBytes, Sessions: int(e.sessions.Load()),
+	}
+	if detail.Credentials, err = d.credentialStatus(e.plan, e.id, nil); err != nil {
+		return detail, err
+	}
+	detail.Kits, err = d.store.Kits(r.Context(), e.id)
+	return detail, err
+}
+
+func (d *daemon) settle(r *http.Request) (struct{}, error) {
+	d.sweeping.Lock()
+	d.sweeping.Unlock() //nolint:staticcheck // only waits for the sweep
+	if e, err := d.sandboxes.find(r.PathValue("name")); err == nil {
+		return struct{}{}, e.awaitSettled(r.Context())
+	}
+	return struct{}{}, nil
+}
+
+func (d *daemon) startSandbox(r *http.Request, request api.StartRequest, report func(sandbox.Progress)) (api.Sandbox, error) {
+	e, _, err := d.prepareUse(r, request.Env, report)
+	if err != nil {
+		return api.Sandbox{}, err
+	}
+	if err := e.box.Start(r.Context()); err != nil {
+		return api.Sandbox{}, fmt.Errorf("start sandbox %s: %w", e.name, err)
+	}
+	if request.Detached && !e.snapshot().Detached {
+		err = d.update(r.Context(), e, func(record *store.Sandbox) { record.Detached = true })
+	}
+	return summarise(e, string(sandbox.StateRunning)), err
+}
+
+func (d *daemon) stopSandbox(r *http.Request) (api.Sandbox, error) {
+	e, err := d.sandboxes.ready(r.Context(), r.PathValue("name"))
+	if err != nil {
+		return api.Sandbox{}, err
+	}
+	if err := e.box.Stop(r.Context()); err != nil {
+		return api.Sandbox{}, fmt.Errorf("stop sandbox %s: %w", e.name, err)
+	}
+	d.log.Info("sandbox stopped", "sandbox", e.name, "id", e.id)
+	return summarise(e, string(sandbox.StateStopped)), nil
+}
+
+func (d *daemon) removeSandbox(r *http.Request) (api.Sandbox, error) {
+	e, err := d.sandboxes.find(r.PathValue("name"))
+	if err != nil {
+		return api.Sandbox{}, err
+	}
+	if r.URL.Query().Get("force") != "true" {
+		if err := checkRemovable(r.Context(), e); err != nil {
+			return api.Sandbox{}, err
+		}
+	}
+	e.cancelCreation(sandbox.ErrRemoved)
+	if err := e.awaitSettled(r.Context()); err != nil {
+		return api.Sandbox{}, err
+	}
+	summary := summarise(e, "removed")
+	if err := d.discard(r.Context(), e); err != nil {
+		if e.snapshot().Phase != store.Removing {
+			return api.Sandbox{}, err
+		}
+		summary.Status = string(store.Removing)
+		summary.Problem = fmt.Sprintf("its name is free, and the rest will be removed when that becomes possible: %v", err)
+	}
+	d.log.Info("sandbox removed", "sandbox", e.name, "id", e.id, "problem", summary.Problem)
+	return summary, nil
+}
+
+func checkRemovable(ctx context.Context, e *entry) error {
+	anyway := "remove it anyway with: sbx rm -f " + e.name
+	switch {
+	case e.snapshot().Phase == store.Creating:
+		return refuse(api.CodeInUse, anyway, "sandbox '%s' is still being created", e.name)
+	case e.sessions.Load() > 0:
+		return refuse(api.CodeInUse, anyway, "sandbox '%s' is in use", e.name)
+	}
+	_, err := engineStates(ctx, e)
+	return hint.With(err, "start the engine, or %s", anyway)
+}

@@ -1,0 +1,123 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/sbx/sbx/kit"
+	"github.com/sbx/sbx/sandbox"
+	"github.com/sbx/sbx/sandbox/docker"
+)
+
+// Phase is the journal of a sandbox's row. It is written before the work that
+// it names, so whatever is not ready after a crash can be cleared away.
+type Phase string
+
+// The phases of a sandbox. One that is removing no longer holds its name.
+const (
+	Creating Phase = "creating"
+	Ready    Phase = "ready"
+	Removing Phase = "removing"
+)
+
+// Sandbox is a stored sandbox.
+type Sandbox struct {
+	Phase      Phase     `json:"-"`
+	LastUsedAt time.Time `json:"-"`
+
+	Config    sandbox.Config  `json:"config"`
+	Endpoint  docker.Endpoint `json:"endpoint"`
+	EngineID  string          `json:"engine_id"`
+	CreatedAt time.Time       `json:"created_at"`
+	Detached  bool            `json:"detached,omitempty"`
+	// Template, CPUs and MemoryBytes are the user's choices, where there were any.
+	Template    string  `json:"template,omitempty"`
+	CPUs        float64 `json:"cpus,omitempty"`
+	MemoryBytes int64   `json:"memory_bytes,omitempty"`
+}
+
+// AddSandbox stores a new sandbox with the bytes of its kits.
+func (s *Store) AddSandbox(ctx context.Context, record Sandbox, kits []kit.Source) error {
+	definition, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	sources, err := json.Marshal(kits)
+	if err != nil {
+		return err
+	}
+	instance := record.Config.Instance
+	_, err = s.db.ExecContext(ctx, `INSERT INTO sandboxes VALUES (?, ?, ?, ?, ?, ?)`,
+		instance.ID, instance.Name, string(record.Phase), record.LastUsedAt.UnixMilli(), string(definition), string(sources))
+	return err
+}
+
+// UpdateSandbox replaces a sandbox's record, unless its removal has begun.
+func (s *Store) UpdateSandbox(ctx context.Context, record Sandbox) error {
+	definition, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	_, err = s.db.ExecContext(ctx, `UPDATE sandboxes SET phase = ?, definition = ? WHERE id = ? AND phase != ?`,
+		string(record.Phase), string(definition), record.Config.Instance.ID, string(Removing))
+	return err
+}
+
+// TouchSandbox records when a sandbox was last used.
+func (s *Store) TouchSandbox(ctx context.Context, id string, at time.Time) error {
+	_, err := s.db.ExecContext(ctx, `UPDATE sandboxes SET last_used_at = max(last_used_at, ?) WHERE id = ?`, at.UnixMilli(), id)
+	return err
+}
+
+// BeginRemoval frees a sandbox's name and deletes its rules.
+func (s *Store) BeginRemoval(ctx context.Context, id string) error {
+	return s.transact(ctx, func(tx *sql.Tx) error {
+		if _, err := tx.ExecContext(ctx, `DELETE FROM rules WHERE sandbox_id = ?`, id); err != nil {
+			return err
+		}
+		_, err := tx.ExecContext(ctx, `UPDATE sandboxes SET phase = ? WHERE id = ?`, string(Removing), id)
+		return err
+	})
+}
+
+// FinishRemoval forgets a sandbox of which nothing is left.
+func (s *Store) FinishRemoval(ctx context.Context, id string) error {
+	_, err := s.db.ExecContext(ctx, `DELETE FROM sandboxes WHERE id = ?`, id)
+	return err
+}
+
+// Sandboxes returns the sandboxes in a phase.
+func (s *Store) Sandboxes(ctx context.Context, phase Phase) ([]Sandbox, error) {
+	rows, err := s.db.QueryContext(ctx, `SELECT name, last_used_at, definition FROM sandboxes WHERE phase = ? ORDER BY name`, string(phase))
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var records []Sandbox
+	for rows.Next() {
+		var name string
+		var lastUsed int64
+		var definition []byte
+		if err := rows.Scan(&name, &lastUsed, &definition); err != nil {
+			return nil, err
+		}
+		record := Sandbox{Phase: phase, LastUsedAt: time.UnixMilli(lastUsed)}
+		if err := json.Unmarshal(definition, &record); err != nil {
+			return nil, fmt.Errorf("the record of sandbox %s is damaged: %w", name, err)
+		}
+		records = append(records, record)
+	}
+	return records, rows.Err()
+}
+
+// Kits returns the bytes that a sandbox was made from.
+func (s *Store) Kits(ctx context.Context, id string) (kits []kit.Source, err error) {
+	var sources []byte
+	if err := s.db.QueryRowContext(ctx, `SELECT kits FROM sandboxes WHERE id = ?`, id).Scan(&sources); err != nil {
+		return nil, err
+	}
+	return kits, json.Unmarshal(sources, &kits)
+}

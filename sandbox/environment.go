@@ -1,0 +1,119 @@
+package sandbox
+
+import (
+	"encoding/base64"
+	"maps"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/sbx/sbx/internal/guest/protocol"
+)
+
+// Placeholder stands in for a credential inside a sandbox.
+const Placeholder = "proxy-managed"
+
+const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// environment returns a new process's variables, to be laid over the image's.
+// Later layers win: placeholders, the kits', the runtime's, then the user's.
+func (s *Sandbox) environment(extra []string) ([]string, error) {
+	env, modes := map[string]string{}, map[string]string{}
+	for _, credential := range s.config.Plan.Credentials {
+		injected, err := s.host.Injects(credential.Service)
+		if err != nil {
+			return nil, err
+		}
+		modes[modeVariable(credential.Service)] = "none"
+		if injected {
+			modes[modeVariable(credential.Service)] = "apikey"
+		}
+		if credential.ProxyManaged && credential.Variable != "" {
+			env[credential.Variable] = Placeholder
+		}
+	}
+	for _, variable := range s.config.Plan.Variables {
+		env[variable.Name] = variable.Value
+	}
+	// These follow each process's user, and root runs some of a kit's steps.
+	for _, name := range []string{"HOME", "USER", "LOGNAME"} {
+		delete(env, name)
+	}
+	if kitPath, ok := env["PATH"]; ok {
+		env["PATH"] = extendPath(kitPath, s.config.Image.Env)
+	}
+	maps.Copy(env, modes)
+	s.addRuntimeVariables(env)
+	for _, entry := range slices.Concat(s.config.Env, extra) {
+		name, value, _ := strings.Cut(entry, "=")
+		env[name] = value
+	}
+	entries := make([]string, 0, len(env))
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		entries = append(entries, name+"="+env[name])
+	}
+	return entries, nil
+}
+
+func (s *Sandbox) addRuntimeVariables(env map[string]string) {
+	instance := s.config.Instance
+	direct := []string{"localhost", "127.0.0.1", "::1", protocol.GatewayHost}
+	noProxy := joinUnique(",", direct, strings.Split(env["NO_PROXY"]+","+env["no_proxy"], ","))
+	maps.Copy(env, map[string]string{
+		"SANDBOX_NAME": instance.Name, "SANDBOX_VM_ID": instance.Name, "SANDBOX_ID": instance.ID,
+		"SBX_AGENT": s.config.Plan.Agent, "WORKSPACE_DIR": s.config.Workspace(), "BASH_ENV": protocol.PersistentScript,
+
+		"HTTP_PROXY": protocol.ProxyURL, "HTTPS_PROXY": protocol.ProxyURL, "NO_PROXY": noProxy,
+		"http_proxy": protocol.ProxyURL, "https_proxy": protocol.ProxyURL, "no_proxy": noProxy,
+		"NODE_USE_ENV_PROXY": "1",
+		"JAVA_TOOL_OPTIONS":  strings.TrimSpace(javaProxyOptions(direct) + " " + env["JAVA_TOOL_OPTIONS"]),
+		"PROXY_CA_CERT_B64":  base64.StdEncoding.EncodeToString(s.host.ProxyCA),
+	})
+	for _, name := range []string{"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "PIP_CERT", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"} {
+		env[name] = protocol.CABundlePath
+	}
+}
+
+func javaProxyOptions(direct []string) string {
+	proxy, _ := url.Parse(protocol.ProxyURL) // a constant
+	options := ""
+	for _, scheme := range []string{"http", "https"} {
+		options += "-D" + scheme + ".proxyHost=" + proxy.Hostname() + " -D" + scheme + ".proxyPort=" + proxy.Port() + " "
+	}
+	return options + "-Dhttp.nonProxyHosts=" + strings.Join(direct, "|")
+}
+
+func modeVariable(service string) string {
+	return "SBX_CRED_" + strings.Map(func(r rune) rune {
+		if alphanumeric(r) {
+			return r
+		}
+		return '_'
+	}, strings.ToUpper(service)) + "_MODE"
+}
+
+// extendPath puts a kit's PATH in front of the image's. Kits write $PATH there
+// as if a shell would expand it, or leave out the folder that holds the agent.
+func extendPath(kitPath string, imageEnv []string) string {
+	imagePath := defaultPath
+	for _, entry := range imageEnv {
+		if value, ok := strings.CutPrefix(entry, "PATH="); ok {
+			imagePath = value
+		}
+	}
+	expanded := os.Expand(kitPath, func(name string) string {
+		return map[string]string{"PATH": imagePath, "HOME": protocol.AgentHome}[name]
+	})
+	return joinUnique(":", strings.Split(expanded, ":"), strings.Split(imagePath, ":"))
+}
+
+func joinUnique(separator string, lists ...[]string) string {
+	var unique []string
+	for _, item := range slices.Concat(lists...) {
+		if item = strings.TrimSpace(item); item != "" && !slices.Contains(unique, item) {
+			unique = append(unique, item)
+		}
+	}
+	return strings.Join(unique, separator)
+}

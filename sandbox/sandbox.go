@@ -1,0 +1,130 @@
+// Package sandbox takes a sandbox through its life: it applies a composed
+// plan to a new instance, starts and stops it, and runs processes in it.
+//
+// Start with [Open] and [Sandbox.Create]. A [Backend], from a subpackage, runs
+// the instance; the [Host] supplies all that a sandbox must not decide itself.
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/sbx/sbx/internal/guest/protocol"
+	"github.com/sbx/sbx/kit"
+)
+
+// DefaultWorkspace is the working directory of a sandbox that mounts nothing.
+const DefaultWorkspace = protocol.AgentHome + "/workspace"
+
+// Errors for callers to branch on.
+var (
+	// ErrRemoved ends the operations of a sandbox that is removed or closed.
+	ErrRemoved = errors.New("the sandbox was removed")
+	// ErrStopped means that a sandbox has no processes to attach to.
+	ErrStopped = errors.New("the sandbox has stopped")
+)
+
+// Config is all that must be stored to open a sandbox again.
+type Config struct {
+	Plan *kit.Plan `json:"plan"`
+	// Instance has mounts as [ResolveMounts] returns them.
+	Instance Instance    `json:"instance"`
+	Image    ImageConfig `json:"image"`
+	// Env holds the user's own NAME=value entries, none of them secret.
+	Env []string `json:"env,omitempty"`
+	// Owner is chosen by [Sandbox.Create].
+	Owner Owner `json:"owner"`
+}
+
+// Workspace returns the working directory inside the sandbox.
+func (c Config) Workspace() string {
+	if len(c.Instance.Mounts) == 0 {
+		return DefaultWorkspace
+	}
+	return c.Instance.Mounts[0].Target
+}
+
+// Host is what a sandbox needs from the trusted side. Every field is required.
+type Host struct {
+	// Backend connects to the engine. It is not called while the guest
+	// answers, so running sandboxes do not depend on the engine's health.
+	Backend func(context.Context) (Backend, error)
+	// Egress takes ownership of each connection out of the sandbox.
+	Egress func(net.Conn)
+	// ProxyCA is the certificate, as PEM, that the proxy signs with.
+	ProxyCA []byte
+	// Certificates returns the other CAs that the sandbox should trust, as PEM.
+	Certificates func() ([]byte, error)
+	// Injects reports whether the proxy would now add that service's credential.
+	Injects func(service string) (bool, error)
+	// BlockedHosts lists what the proxy has refused the sandbox since then.
+	BlockedHosts func(ctx context.Context, since time.Time) []string
+	// BackupFolder receives the workspace files that a kit replaces.
+	BackupFolder string
+}
+
+// Sandbox is an open sandbox, running or not. It is safe for concurrent use;
+// creating, starting, stopping and removing take turns.
+type Sandbox struct {
+	config Config
+	host   Host
+	link   *link
+
+	lifetime context.Context
+	end      context.CancelCauseFunc
+	turn     chan struct{}
+
+	mu            sync.Mutex
+	stopping      bool
+	bootedAt      time.Time
+	failuresShown int
+}
+
+// Open makes a sandbox reachable, and lets a running one reach the proxy
+// again. It changes nothing in the back end. The caller must Close it.
+func Open(config Config, host Host) (*Sandbox, error) {
+	s := &Sandbox{config: config, host: host, turn: make(chan struct{}, 1)}
+	s.lifetime, s.end = context.WithCancelCause(context.Background())
+	s.link = newLink(host.Egress)
+	if folder := config.Instance.SocketFolder; folder != "" {
+		if err := s.link.listen(folder); err != nil {
+			s.Close()
+			return nil, err
+		}
+	} else if config.Owner != (Owner{}) {
+		s.link.relay(host.Backend, config.Instance.ID)
+	}
+	return s, nil
+}
+
+// Close cuts the sandbox off from the host. Its processes keep running.
+func (s *Sandbox) Close() {
+	s.end(ErrRemoved)
+	s.link.close()
+}
+
+// takeTurn waits for other operations. The returned context also ends when the
+// sandbox is closed, so that a stuck operation cannot hold up its removal.
+func (s *Sandbox) takeTurn(ctx context.Context) (context.Context, func(), error) {
+	select {
+	case s.turn <- struct{}{}:
+	case <-ctx.Done():
+		return nil, nil, context.Cause(ctx)
+	case <-s.lifetime.Done():
+		return nil, nil, ErrRemoved
+	}
+	if s.lifetime.Err() != nil {
+		<-s.turn
+		return nil, nil, ErrRemoved
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	unhook := context.AfterFunc(s.lifetime, func() { cancel(ErrRemoved) })
+	return ctx, func() {
+		unhook()
+		cancel(nil)
+		<-s.turn
+	}, nil
+}

@@ -1,0 +1,165 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/sbx/sbx/internal/guest/client"
+	"github.com/sbx/sbx/internal/hint"
+)
+
+const (
+	// guestTimeout is how long a running instance's guest may take to answer.
+	guestTimeout = 30 * time.Second
+	// bootTimeout bounds the set-up at each start, which runs no kit command.
+	bootTimeout = 2 * time.Minute
+	// exitCheckDelay spares the engine a request in all but slow starts.
+	exitCheckDelay = 300 * time.Millisecond
+)
+
+var errSilent = errors.New("the sandbox is running but does not answer")
+
+func (s *Sandbox) silent() error {
+	return hint.With(errSilent, "restart it: sbx stop %[1]s && sbx start %[1]s", s.config.Instance.Name)
+}
+
+// Start starts the sandbox, unless it is running. It does not wait for the
+// startup commands; see [Sandbox.StartupFailures].
+func (s *Sandbox) Start(ctx context.Context) error {
+	_, err := s.running(ctx)
+	return err
+}
+
+// running returns the guest, ready for processes.
+func (s *Sandbox) running(ctx context.Context) (*client.Client, error) {
+	s.mu.Lock()
+	stopping := s.stopping
+	s.mu.Unlock()
+	if guest, booted := s.link.current(); booted && !stopping {
+		return guest, nil
+	}
+	ctx, release, err := s.takeTurn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	guest, _ := s.link.current()
+	if guest == nil {
+		if guest, err = s.restart(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if _, booted := s.link.current(); booted {
+		return guest, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, bootTimeout)
+	defer cancel()
+	if err := s.setUp(ctx, guest); err != nil {
+		return nil, err
+	}
+	if err := s.writeSetupFiles(ctx, guest); err != nil {
+		return nil, err
+	}
+	return guest, s.runStartup(ctx, guest)
+}
+
+func (s *Sandbox) restart(ctx context.Context) (*client.Client, error) {
+	backend, err := s.host.Backend(ctx)
+	if err != nil {
+		return nil, err
+	}
+	instance, err := mapMounts(s.config.Instance, s.config.Owner)
+	if err != nil {
+		return nil, err
+	}
+	guest, err := s.startInstance(ctx, backend, instance)
+	if errors.Is(err, ErrNoInstance) {
+		err = hint.With(err, "it was removed outside sbx; run `sbx rm %s`, then create it again", instance.Name)
+	}
+	return guest, err
+}
+
+func (s *Sandbox) startInstance(ctx context.Context, backend Backend, instance Instance) (*client.Client, error) {
+	if err := backend.Start(ctx, instance); err != nil {
+		return nil, err
+	}
+	if guest, _ := s.link.current(); guest == nil && instance.SocketFolder == "" {
+		s.link.relay(s.host.Backend, instance.ID)
+	}
+	return s.awaitGuest(ctx, backend)
+}
+
+// awaitGuest waits for the guest of a running instance, or for its exit.
+func (s *Sandbox) awaitGuest(ctx context.Context, backend Backend) (*client.Client, error) {
+	ctx, cancelTimeout := context.WithTimeoutCause(ctx, guestTimeout, s.silent())
+	defer cancelTimeout()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		if !sleep(ctx, exitCheckDelay) {
+			return
+		}
+		if output, err := backend.Wait(ctx, s.config.Instance.ID); err == nil {
+			cancel(fmt.Errorf("%w by itself; its last output: %s", ErrStopped, strings.TrimSpace(output)))
+		}
+	}()
+	return s.link.await(ctx)
+}
+
+// Stop ends the sandbox's processes and keeps its files.
+func (s *Sandbox) Stop(ctx context.Context) error {
+	ctx, release, err := s.takeTurn(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	backend, err := s.host.Backend(ctx)
+	if err != nil {
+		return err
+	}
+	s.setStopping(true)
+	defer s.setStopping(false)
+	if err := backend.Stop(ctx, s.config.Instance.ID); err != nil && !errors.Is(err, ErrNoInstance) {
+		return err
+	}
+	s.link.drop()
+	// A mount left in place would keep the workspace's file system busy.
+	return releaseMounts(s.config.Instance.ID)
+}
+
+func (s *Sandbox) setStopping(stopping bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stopping = stopping
+}
+
+// Remove closes the sandbox, interrupting what it is doing, and deletes it as
+// [Discard] does.
+func (s *Sandbox) Remove(ctx context.Context) error {
+	s.Close()
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	return Discard(ctx, s.host.Backend, s.config.Instance)
+}
+
+// Discard deletes an instance with its volumes and sockets, whatever state it
+// was left in. It never touches a workspace, and may be repeated.
+func Discard(ctx context.Context, connect func(context.Context) (Backend, error), instance Instance) error {
+	backend, err := connect(ctx)
+	if err == nil {
+		err = backend.Remove(ctx, instance.ID)
+	}
+	err = errors.Join(err, releaseMounts(instance.ID))
+	if instance.SocketFolder != "" {
+		err = errors.Join(err, os.RemoveAll(instance.SocketFolder))
+	}
+	return err
+}

@@ -1,0 +1,198 @@
+package sandbox
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/sbx/sbx/internal/guest/client"
+	"github.com/sbx/sbx/internal/guest/protocol"
+	"github.com/sbx/sbx/internal/plaintext"
+)
+
+const (
+	keptLines     = 20
+	maxLineBytes  = 1000
+	maxTitleRunes = 70
+)
+
+// StepError is the failure of one of a kit's commands.
+type StepError struct {
+	Sandbox string
+	Kit     string
+	// Step is the command's place in the kit, such as setup.install[0].
+	Step string
+	// Title is the step's description, or the start of its command.
+	Title    string
+	ExitCode int
+	// Output holds the last lines that the command wrote. It is untrusted.
+	Output string
+	// Blocked lists the hosts that the proxy refused meanwhile, as host:port.
+	Blocked []string
+}
+
+func (e *StepError) Error() string {
+	text := fmt.Sprintf("kit %s: %s (%s) failed with exit code %d", e.Kit, e.Step, e.Title, e.ExitCode)
+	if output := strings.TrimSpace(e.Output); output != "" {
+		text += "\nLast output:\n  " + strings.ReplaceAll(output, "\n", "\n  ")
+	}
+	if len(e.Blocked) > 0 {
+		text += "\nBlocked hosts: " + strings.Join(e.Blocked, ", ")
+	}
+	return text
+}
+
+// Hint returns the user's next step.
+func (e *StepError) Hint() string {
+	if len(e.Blocked) == 0 {
+		return fmt.Sprintf("fix %s in kit %s, then try again", e.Step, e.Kit)
+	}
+	return "if the step needs those hosts, add them to permissions.network.allow in the kit, or run: " +
+		plaintext.ShellWords("sbx", "policy", "allow", "network", strings.Join(e.Blocked, ","))
+}
+
+func (s *Sandbox) install(ctx context.Context, guest *client.Client, report func(Progress)) error {
+	began := time.Now() // an earlier step may have hidden a blocked download
+	position := map[string]int{}
+	for _, step := range s.config.Plan.Install {
+		failure := &StepError{
+			Sandbox: s.config.Instance.Name, Kit: step.Kit,
+			Step: fmt.Sprintf("setup.install[%d]", position[step.Kit]), Title: stepTitle(step.Description, step.Command),
+		}
+		position[step.Kit]++
+		report(Progress{Kind: ProgressStep, Text: step.Kit + ": " + failure.Title})
+		env, err := s.environment(nil)
+		if err != nil {
+			return err
+		}
+		output := &outputLines{report: report}
+		failure.ExitCode, err = guest.Run(ctx, protocol.ProcessSpec{
+			Command: []string{"sh", "-c", step.Command}, Env: env, User: step.User, Dir: cmp.Or(s.config.Image.WorkingDir, "/"),
+		}, output)
+		if err != nil {
+			return fmt.Errorf("kit %s: %s (%s): %w", failure.Kit, failure.Step, failure.Title, err)
+		}
+		if failure.ExitCode != 0 {
+			failure.Output, failure.Blocked = output.last(), s.host.BlockedHosts(ctx, began)
+			return failure
+		}
+	}
+	return nil
+}
+
+func (s *Sandbox) runStartup(ctx context.Context, guest *client.Client) error {
+	env, err := s.environment(nil)
+	if err != nil {
+		return err
+	}
+	var steps []protocol.StartupStep
+	for _, step := range s.config.Plan.Startup {
+		steps = append(steps, protocol.StartupStep{
+			ProcessSpec: protocol.ProcessSpec{Command: step.Command, Env: env, User: step.User, Dir: s.config.Workspace()},
+			Background:  step.Background,
+		})
+	}
+	s.mu.Lock()
+	s.bootedAt, s.failuresShown = time.Now(), 0
+	s.mu.Unlock()
+	if err := guest.Startup(ctx, steps); err != nil {
+		return fmt.Errorf("run the startup commands: %w", err)
+	}
+	s.link.markBooted(guest)
+	return nil
+}
+
+// StartupFailures returns the startup commands that have failed since the last
+// call. It waits up to wait for them to end. A stopped sandbox has none.
+func (s *Sandbox) StartupFailures(ctx context.Context, wait time.Duration) ([]*StepError, error) {
+	steps := s.config.Plan.Startup
+	guest, booted := s.link.current()
+	if !booted || len(steps) == 0 {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, wait+guestTimeout)
+	defer cancel()
+	status, err := guest.StartupStatus(ctx, wait)
+	if err != nil {
+		return nil, err
+	}
+	all := status.Failures[:min(len(status.Failures), len(steps))]
+	s.mu.Lock()
+	unseen, since := all[min(s.failuresShown, len(all)):], s.bootedAt
+	s.failuresShown = max(s.failuresShown, len(all))
+	s.mu.Unlock()
+
+	var failures []*StepError
+	for _, failure := range unseen {
+		if failure.Index < 0 || failure.Index >= len(steps) {
+			continue
+		}
+		step, position := steps[failure.Index], 0
+		for _, earlier := range steps[:failure.Index] {
+			if earlier.Kit == step.Kit {
+				position++
+			}
+		}
+		output := &outputLines{report: func(Progress) {}}
+		_, _ = output.Write([]byte(failure.Output))
+		failures = append(failures, &StepError{
+			Sandbox: s.config.Instance.Name, Kit: step.Kit, Step: fmt.Sprintf("setup.startup[%d]", position),
+			Title:    stepTitle(step.Description, plaintext.ShellWords(step.Command...)),
+			ExitCode: failure.ExitCode, Output: output.last(), Blocked: s.host.BlockedHosts(ctx, since),
+		})
+	}
+	return failures, nil
+}
+
+func stepTitle(description, command string) string {
+	title := []rune(strings.Join(strings.Fields(cmp.Or(description, command)), " "))
+	if len(title) > maxTitleRunes {
+		return string(title[:maxTitleRunes-1]) + "…"
+	}
+	return string(title)
+}
+
+// outputLines reports a command's output line by line and keeps its end.
+type outputLines struct {
+	report  func(Progress)
+	partial []byte
+	kept    []string
+}
+
+func (o *outputLines) Write(data []byte) (int, error) {
+	newest := ""
+	for rest := data; len(rest) > 0; {
+		end := bytes.IndexAny(rest, "\r\n")
+		if end < 0 {
+			o.extend(rest)
+			break
+		}
+		o.extend(rest[:end])
+		newest, rest = cmp.Or(o.endLine(), newest), rest[end+1:]
+	}
+	if newest != "" {
+		o.report(Progress{Kind: ProgressOutput, Text: newest})
+	}
+	return len(data), nil
+}
+
+func (o *outputLines) extend(data []byte) {
+	o.partial = append(o.partial, data[:min(len(data), maxLineBytes-len(o.partial))]...)
+}
+
+func (o *outputLines) endLine() string {
+	line := strings.TrimRight(strings.ToValidUTF8(string(o.partial), "?"), " \t")
+	o.partial = o.partial[:0]
+	if line != "" {
+		o.kept = append(o.kept[max(0, len(o.kept)-keptLines+1):], line)
+	}
+	return line
+}
+
+func (o *outputLines) last() string {
+	o.endLine()
+	return strings.Join(o.kept, "\n")
+}
