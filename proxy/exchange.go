@@ -131,9 +131,12 @@ func (x *exchange) respond(res *http.Response) error {
 	}
 	x.closeIfUploading()
 	x.w.WriteHeader(res.StatusCode)
+	if res.StatusCode == http.StatusNotModified || res.Request.Method == http.MethodHead {
+		return nil // any Content-Length describes a body that is not sent
+	}
 
 	body := &responseBody{w: x.w, control: http.NewResponseController(x.w), length: res.ContentLength}
-	if res.ContentLength < 0 && res.Request.Method != http.MethodHead {
+	if res.ContentLength < 0 {
 		x.gateway.recordStart(x.record)
 		if err := body.control.Flush(); err != nil {
 			return err
