@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# Installs and starts what tests and benchmarks need, then runs its arguments.
+# A test that still lacks something fails, where it would otherwise skip.
+set -euo pipefail
+scripts=$(cd "$(dirname "$0")" && pwd)
+# shellcheck source=scripts/packages.sh
+. "$scripts/packages.sh"
+
+if have apt-get; then
+	# The race detector needs the C compiler, and the keyring's tests a Secret Service.
+	need_packages gcc libc6-dev git curl ca-certificates mmdebstrap uidmap debian-archive-keyring dbus gnome-keyring
+fi
+DOCKER_HOST=$("$scripts/engine.sh")
+export DOCKER_HOST SBX_TEST_REQUIRE=1
+exec "$@"
