@@ -15,6 +15,9 @@ import (
 	"github.com/sbx/sbx/spec"
 )
 
+// maxUnreadable ends the walk of a tree that is plainly no kit.
+const maxUnreadable = 200
+
 var errTooLarge = errors.New("too large")
 
 // directoryReader copies a kit's folder into a Source. Every access goes
@@ -113,7 +116,7 @@ func (d *directoryReader) walk(ctx context.Context, name string, parents []fs.Fi
 			d.problem("files", tooManyFiles())
 		}
 		for _, child := range children {
-			if d.entries < 0 || d.bytes < 0 || ctx.Err() != nil {
+			if d.entries < 0 || d.bytes < 0 || len(d.problems) >= maxUnreadable || ctx.Err() != nil {
 				return
 			}
 			d.walk(ctx, name+"/"+child, append(parents, info))
