@@ -18,6 +18,9 @@ import (
 // maxUnreadable ends the walk of a tree that is plainly no kit.
 const maxUnreadable = 200
 
+// maxFolderLinks stops links to folders from multiplying a small tree.
+const maxFolderLinks = 100
+
 var errTooLarge = errors.New("too large")
 
 // directoryReader copies a kit's folder into a Source. Every access goes
@@ -26,9 +29,10 @@ type directoryReader struct {
 	root     *os.Root
 	source   Source
 	problems spec.Problems
-	// What is left of the limits. The walk ends when either is negative.
-	entries int
-	bytes   int64
+	// What is left of the limits. The walk ends when any is negative.
+	entries     int
+	folderLinks int
+	bytes       int64
 }
 
 func loadDirectory(ctx context.Context, dir string) (Source, error) {
@@ -37,7 +41,7 @@ func loadDirectory(ctx context.Context, dir string) (Source, error) {
 		return Source{}, unreadableKit(err)
 	}
 	defer func() { _ = root.Close() }()
-	d := directoryReader{root: root, source: Source{Reference: dir, Files: []File{}}, entries: MaxFiles, bytes: MaxFileBytes}
+	d := directoryReader{root: root, source: Source{Reference: dir, Files: []File{}}, entries: MaxFiles, folderLinks: maxFolderLinks, bytes: MaxFileBytes}
 
 	names := []string{"spec.yaml", "spec.yml"}
 	found := slices.IndexFunc(names, d.exists)
@@ -99,8 +103,15 @@ func (d *directoryReader) walk(ctx context.Context, name string, parents []fs.Fi
 		d.problem(name, message)
 		return
 	}
-	info, err := d.root.Stat(name)
+	info, err := d.root.Lstat(name)
+	if err == nil && info.Mode()&fs.ModeSymlink != 0 {
+		if info, err = d.root.Stat(name); err == nil && info.IsDir() {
+			d.folderLinks--
+		}
+	}
 	switch {
+	case d.folderLinks < 0:
+		d.problem(name, fmt.Sprintf("the kit follows more than %d links to folders; copy the files in instead", maxFolderLinks))
 	case err != nil:
 		d.unreadable(name, err)
 	case !info.IsDir():
@@ -116,7 +127,7 @@ func (d *directoryReader) walk(ctx context.Context, name string, parents []fs.Fi
 			d.problem("files", tooManyFiles())
 		}
 		for _, child := range children {
-			if d.entries < 0 || d.bytes < 0 || len(d.problems) >= maxUnreadable || ctx.Err() != nil {
+			if d.entries < 0 || d.folderLinks < 0 || d.bytes < 0 || len(d.problems) >= maxUnreadable || ctx.Err() != nil {
 				return
 			}
 			d.walk(ctx, name+"/"+child, append(parents, info))

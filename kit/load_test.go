@@ -46,6 +46,13 @@ func TestLoadRefusesBadTrees(t *testing.T) {
 	sized := func(size int64) func(string) error {
 		return func(path string) error { return errors.Join(os.WriteFile(path, nil, 0o644), os.Truncate(path, size)) }
 	}
+	manyFiles := func(path string) error {
+		err := os.Mkdir(path, 0o755)
+		for i := 0; i < kit.MaxFiles && err == nil; i++ {
+			err = os.Link(filepath.Join(path, "../fine"), fmt.Sprint(path, "/", i))
+		}
+		return err
+	}
 	// Ten links a level make a million paths out of seven folders.
 	linkBomb := func(path string) error {
 		folder := func(level int) string { return filepath.Join(path, fmt.Sprint("../../../d", level)) }
@@ -67,7 +74,8 @@ func TestLoadRefusesBadTrees(t *testing.T) {
 		"absolute link": {"files/home/x", link(t.TempDir()), "must be relative"},
 		"dangling link": {"files/home/x", link("absent"), "cannot follow"},
 		"link to above": {"files/home/x", link(".."), "leads back"},
-		"link bomb":     {"files/home/x", linkBomb, "more than 10000 files"},
+		"link bomb":     {"files/home/x", linkBomb, "more than 100 links"},
+		"many files":    {"files/home/x", manyFiles, "more than 10000 files"},
 		"fifo":          {"files/home/x", fifo, "not a regular file"},
 		"huge file":     {"files/home/x", sized(kit.MaxFileBytes + 1), "64 MiB"},
 		"line break":    {"files/home/a\nb", sized(0), `a\nb: the path holds`},
