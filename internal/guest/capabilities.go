@@ -55,3 +55,6 @@ func reexecuteWithout(capabilities []int, arguments ...string) error {
 	err := unix.Exec("/proc/self/exe", append([]string{os.Args[0]}, arguments...), os.Environ())
 	return fmt.Errorf("re-execute without capabilities: %w", err)
 }
+
+// restoreName keeps ps from calling the re-executed program "exe".
+func restoreName() { _ = os.WriteFile("/proc/self/comm", []byte("sbx-guest"), 0) }

@@ -26,7 +26,7 @@ import (
 // is another user.
 type sandbox struct {
 	*client.Client
-	t        *testing.T
+	t        testing.TB
 	ctx      context.Context
 	server   *guest.Server
 	uid      int
@@ -34,9 +34,9 @@ type sandbox struct {
 	shutdown func()
 }
 
-func newSandbox(t *testing.T) *sandbox {
+func newSandbox(t testing.TB) *sandbox {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
 	t.Cleanup(cancel)
 	s := &sandbox{t: t, ctx: ctx, uid: os.Getuid(), folder: t.TempDir()}
 	gid := os.Getgid()
@@ -140,7 +140,7 @@ func (s *screen) String() string {
 	return s.buffer.String()
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
+	"runtime/debug"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -35,6 +37,7 @@ func Main(arguments []string) error {
 	case count == 1 && arguments[0] == "relay":
 		return reexecuteWithout(allCapabilities(), "pipe")
 	case count == 1 && arguments[0] == "pipe":
+		restoreName()
 		return pipe()
 	}
 	return errors.New("usage: sbx-guest init socket|relay, or sbx-guest relay; sbx runs these itself, inside a sandbox")
@@ -70,7 +73,10 @@ func serve(transport, captureError string) error {
 	// Caught, not ignored: children would inherit that.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGQUIT, unix.SIGPIPE)
 	unix.Umask(0o022)
-	_ = os.WriteFile("/proc/self/comm", []byte("sbx-guest"), 0) // Or ps would say "exe".
+	restoreName()
+	// Every sandbox pays for the guest's memory, and its work is mostly waiting.
+	runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), 4))
+	debug.SetGCPercent(70)
 
 	hostname, _ := os.Hostname()
 	// Where these files are read-only, the redirect and the engine's settings remain.

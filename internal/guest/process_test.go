@@ -191,3 +191,13 @@ func TestShutdownHangsUpOnTerminals(t *testing.T) {
 		t.Fatal(got)
 	}
 }
+
+func BenchmarkThroughCat(b *testing.B) {
+	const size = 256 << 20
+	s := newSandbox(b)
+	b.SetBytes(size)
+	for b.Loop() {
+		_, err := stream.Session{Dial: s.start(shell("exec cat")), Stdin: io.LimitReader(endless{}, size)}.Run(s.ctx)
+		must(b, err)
+	}
+}

@@ -41,7 +41,9 @@ func (f *fragile) Write(data []byte) (int, error) {
 
 func TestNoByteIsLostOrRepeatedAcrossBreaks(t *testing.T) {
 	if flag.Lookup("rapid.seed").Value.String() == "0" {
+		// Each check moves megabytes. Name a seed to run more.
 		must(t, flag.Set("rapid.seed", "1"))
+		must(t, flag.Set("rapid.checks", "20"))
 	}
 	s := newSandbox(t)
 	budget := rapid.OneOf(rapid.IntRange(0, 200), rapid.IntRange(100_000, 900_000))

@@ -21,7 +21,7 @@ const (
 	maxProcesses = 4096
 	maxLabel     = 256
 	// Finished processes that nobody collects are kept up to retainedBytes in
-	// all, counting processOverhead for each besides its output.
+	// all, counting processOverhead for each besides its streams.
 	retainedBytes   = 4 << 20
 	processOverhead = 16 << 10
 	// defaultPatience covers the gap between starting and attaching, and a
@@ -158,7 +158,7 @@ func (t *Table) trim() int {
 	for index, p := range slices.Backward(t.processes) {
 		p.mu.Lock()
 		if !p.finishedAt.IsZero() && p.attached == nil {
-			retained += processOverhead + p.output.End() - p.output.Start()
+			retained += processOverhead + p.output.End() - p.output.Start() + p.input.End() - p.input.Start()
 			if retained > retainedBytes && time.Since(p.aloneSince) >= t.patience {
 				t.processes[index] = nil
 			}

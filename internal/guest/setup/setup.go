@@ -26,7 +26,7 @@ func Apply(root, npmPrefix string, wanted protocol.Setup) error {
 	for _, volume := range wanted.Volumes {
 		s.volumes = append(s.volumes, s.resolve(volume.Path))
 	}
-	owned := []string{}
+	var owned []string
 	if filepath.IsAbs(npmPrefix) {
 		owned = append(owned, npmPrefix)
 	}
