@@ -3,12 +3,15 @@
 package interrupt
 
 import (
-	"context"
 	"os"
 	"os/signal"
 	"sync"
 	"syscall"
 )
+
+// Insistent is how many signals mean "stop waiting, whatever it leaves". Two
+// would not do: tools such as timeout send each signal twice.
+const Insistent = 3
 
 // Error is the cause of a context that a signal ended.
 type Error struct{ Signal syscall.Signal }
@@ -65,15 +68,5 @@ func (r *Router) Handle(handler func(syscall.Signal)) (restore func()) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.handler = previous
-	}
-}
-
-// Context returns a context that the next signal ends, with an [Error] as its cause.
-func (r *Router) Context(parent context.Context) (ctx context.Context, release func()) {
-	ctx, cancel := context.WithCancelCause(parent)
-	restore := r.Handle(func(received syscall.Signal) { cancel(Error{received}) })
-	return ctx, func() {
-		restore()
-		cancel(nil)
 	}
 }

@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/internal/plaintext"
+	"github.com/sbx/sbx/internal/settings"
+	"github.com/sbx/sbx/internal/template"
+	"github.com/sbx/sbx/kit"
+	"github.com/sbx/sbx/sandbox"
+	"github.com/sbx/sbx/sandbox/docker"
+)
+
+// cleanupPatience bounds work that goes on after the user has asked sbx to end.
+const cleanupPatience = 2 * time.Minute
+
+func newCreateCommand(a *app) *cobra.Command {
+	var o sandboxOptions
+	cmd := &cobra.Command{
+		Use:   "create AGENT [PATH...]",
+		Short: "Create and start a sandbox, without launching its agent",
+		Long: "Create and start a sandbox, without launching its agent. With no PATH, nothing is shared.\n\n" +
+			fmt.Sprintf(workspaceHelp, strings.Join(kit.Builtins(), ", ")),
+		Example: "  sbx create claude .\n  sbx create shell ./app ./docs:ro --name build --kit ./examples/team-config --yes",
+		Args:    arguments(1, unlimited),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := o.takeArguments(cmd, args); err != nil {
+				return err
+			}
+			return runCreate(cmd.Context(), a, o)
+		},
+	}
+	o.bind(cmd)
+	return cmd
+}
+
+func runCreate(ctx context.Context, a *app, options sandboxOptions) error {
+	o, err := a.readOrder(ctx, options)
+	if err != nil {
+		return err
+	}
+	if o.agentKit == nil {
+		return cmp.Or(o.agentErr, noAgentError())
+	}
+	existing, err := a.find(ctx, o)
+	if err != nil {
+		return err
+	}
+	if existing != nil {
+		return hint.With(fmt.Errorf("sandbox '%s' already exists", existing.Name),
+			"use it with `sbx run --name %[1]s`, remove it with `sbx rm %[1]s`, or choose another --name", existing.Name)
+	}
+	box, err := a.create(ctx, o)
+	if err != nil {
+		return err
+	}
+	a.showStartupFailures(ctx, box.ID, startupWait)
+	err = a.result("Sandbox %s created", box.Name)
+	if !o.quiet {
+		a.say("Launch its agent with: sbx run --name %s", box.Name)
+	}
+	return err
+}
+
+// create asks what must be asked and makes the sandbox. Failing, it leaves nothing.
+func (a *app) create(ctx context.Context, o *order) (box api.Sandbox, err error) {
+	if o.request.Caller, err = describeCaller(); err != nil {
+		return box, err
+	}
+	for _, w := range o.workspaces {
+		if len(w.Missing) == 0 {
+			continue
+		}
+		if !a.canAsk() {
+			return box, hint.With(fmt.Errorf("workspace %s does not exist", w.Source), "check the path, or create it: %s", plaintext.ShellWords("mkdir", "-p", w.Source))
+		}
+		if err = a.ask(ctx, fmt.Sprintf("The folder %s does not exist. Create it?", w.Source)); err != nil {
+			return box, err
+		}
+		var undo func()
+		undo, err = w.Create()
+		defer func() {
+			if err != nil {
+				undo()
+			}
+		}()
+		if err != nil {
+			return box, err
+		}
+	}
+	if err = a.review(ctx, o); err != nil {
+		return box, err
+	}
+	box, err = a.withProgress(o.quiet, func(report func(sandbox.Progress)) (api.Sandbox, error) {
+		return a.daemon().Create(ctx, o.request, report)
+	})
+	if err != nil && ctx.Err() != nil {
+		return box, a.awaitUndo(ctx, o.request.Name)
+	}
+	return box, err
+}
+
+// awaitUndo stays until the daemon has undone a creation that the user cancelled.
+func (a *app) awaitUndo(ctx context.Context, name string) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupPatience)
+	defer cancel()
+	a.say("Cancelling the creation of %s", name)
+	daemon := a.runningDaemon()
+	if err := daemon.Settle(ctx, name); err != nil {
+		a.warn("could not wait for the clean-up: %v; check with: sbx ls", err)
+	} else if _, err := daemon.Sandbox(ctx, name); err == nil {
+		a.warn("sandbox %[1]s was already complete; remove it with: sbx rm %[1]s", name)
+	}
+	return exitStatus(exitCancelled)
+}
+
+func describeCaller() (api.Caller, error) {
+	engine, err := docker.Resolve(os.Getenv)
+	return api.Caller{
+		Engine: engine, Overrides: settings.Overrides(os.Getenv),
+		Host: template.ReadHostConfig(os.Getenv), UserHome: os.Getenv("HOME"),
+	}, err
+}

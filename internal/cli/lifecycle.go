@@ -1,0 +1,175 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/cli/output"
+	"github.com/sbx/sbx/sandbox"
+)
+
+const (
+	// startupWait is how long create and start stay to report a failed startup command.
+	startupWait = 2 * time.Second
+	whatRmLoses = "its own files, installed packages, agent history, rules and secrets; workspaces are kept"
+)
+
+type lifecycleOptions struct {
+	names      []string
+	all, force bool
+	format     output.Format
+}
+
+func lifecycleCommand(a *app, o *lifecycleOptions, cmd *cobra.Command, run func(context.Context, *app, lifecycleOptions) error) *cobra.Command {
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		for _, name := range names {
+			if !slices.Contains(o.names, name) {
+				o.names = append(o.names, name)
+			}
+		}
+		return run(cmd.Context(), a, *o)
+	}
+	formatFlags(cmd, &o.format)
+	return cmd
+}
+
+func newStartCommand(a *app) *cobra.Command {
+	return lifecycleCommand(a, new(lifecycleOptions), &cobra.Command{
+		Use:     "start SANDBOX...",
+		Short:   "Start stopped sandboxes, without launching their agents",
+		Example: "  sbx start claude-shop",
+		Args:    arguments(1, unlimited),
+	}, runStart)
+}
+
+func newStopCommand(a *app) *cobra.Command {
+	return lifecycleCommand(a, new(lifecycleOptions), &cobra.Command{
+		Use:     "stop SANDBOX...",
+		Short:   "Stop sandboxes and keep their files",
+		Example: "  sbx stop claude-shop",
+		Args:    arguments(1, unlimited),
+	}, runStop)
+}
+
+func newRmCommand(a *app) *cobra.Command {
+	o := new(lifecycleOptions)
+	cmd := lifecycleCommand(a, o, &cobra.Command{
+		Use: "rm SANDBOX...", Aliases: []string{"remove"},
+		Short:   "Remove sandboxes",
+		Long:    "Remove sandboxes. Each loses " + whatRmLoses + ".",
+		Example: "  sbx rm claude-shop\n  sbx rm --all -f",
+		Args: func(cmd *cobra.Command, names []string) error {
+			if o.all == (len(names) > 0) {
+				return usageError(cmd, errors.New("give either the names of sandboxes or --all"))
+			}
+			return nil
+		},
+	}, runRm)
+	cmd.Flags().BoolVar(&o.all, "all", false, "remove every sandbox")
+	cmd.Flags().BoolVarP(&o.force, "force", "f", false, "do not ask, and remove a sandbox even if it is in use")
+	return cmd
+}
+
+func runStart(ctx context.Context, a *app, o lifecycleOptions) error {
+	return a.eachSandbox(ctx, o, "started", func(name string) (api.Sandbox, error) {
+		box, err := a.startSandbox(ctx, name, api.StartRequest{}, false)
+		if err == nil {
+			a.showStartupFailures(ctx, name, startupWait)
+		}
+		return box, err
+	})
+}
+
+func (a *app) startSandbox(ctx context.Context, name string, request api.StartRequest, quiet bool) (api.Sandbox, error) {
+	return a.withProgress(quiet, func(report func(sandbox.Progress)) (api.Sandbox, error) {
+		return a.daemon().Start(ctx, name, request, report)
+	})
+}
+
+// showStartupFailures never fails a command: the daemon keeps what nobody has been shown.
+func (a *app) showStartupFailures(ctx context.Context, name string, wait time.Duration) {
+	if notices, err := a.runningDaemon().Notices(ctx, name, wait); err == nil {
+		a.showNotices(notices)
+	}
+}
+
+func runStop(ctx context.Context, a *app, o lifecycleOptions) error {
+	return a.eachSandbox(ctx, o, "stopped", func(name string) (api.Sandbox, error) { return a.daemon().Stop(ctx, name) })
+}
+
+func runRm(ctx context.Context, a *app, o lifecycleOptions) error {
+	if o.all {
+		boxes, err := a.daemon().Sandboxes(ctx)
+		if err != nil {
+			return err
+		}
+		for _, box := range boxes {
+			o.names = append(o.names, box.Name)
+		}
+	}
+	// A name that matches nothing is an error to report, not a thing to ask about.
+	notFound := map[string]error{}
+	if !o.force {
+		found := slices.DeleteFunc(slices.Clone(o.names), func(name string) bool {
+			if _, err := a.daemon().Sandbox(ctx, name); api.HasCode(err, api.CodeNotFound) {
+				notFound[name] = err
+			}
+			return notFound[name] != nil
+		})
+		if len(found) > 0 {
+			question := fmt.Sprintf("Remove %s? A sandbox loses %s.", strings.Join(found, ", "), whatRmLoses)
+			if err := a.confirm(ctx, false, question); err != nil {
+				return err
+			}
+		}
+	}
+	return a.eachSandbox(ctx, o, "removed", func(name string) (api.Sandbox, error) {
+		if err := notFound[name]; err != nil {
+			return api.Sandbox{}, err
+		}
+		return a.daemon().Remove(ctx, name, o.force)
+	})
+}
+
+// outcome is the structured result of acting on one sandbox.
+type outcome struct {
+	Action   string `json:"action"`
+	Resource string `json:"resource"`
+	Name     string `json:"name"`
+	ID       string `json:"id,omitempty"`
+	Error    string `json:"error,omitempty"`
+}
+
+// eachSandbox goes on after a failure, and fails at the end.
+func (a *app) eachSandbox(ctx context.Context, o lifecycleOptions, action string, act func(name string) (api.Sandbox, error)) error {
+	outcomes := []outcome{}
+	var failure error
+	for _, name := range o.names {
+		box, err := act(name)
+		switch {
+		case err != nil && ctx.Err() != nil:
+			return context.Cause(ctx)
+		case err != nil:
+			a.printError(err)
+			outcomes = append(outcomes, outcome{Action: "failed", Resource: "sandbox", Name: name, Error: err.Error()})
+			failure = exitStatus(exitFailure)
+		case o.format.Structured():
+			outcomes = append(outcomes, outcome{Action: action, Resource: "sandbox", Name: box.Name, ID: box.ID})
+		default:
+			_ = a.result("Sandbox %s %s", box.Name, action) // a closed stdout is no reason to skip the rest
+		}
+	}
+	if o.format.Structured() {
+		if err := o.format.Encode(a.stdout, outcomes); err != nil {
+			return err
+		}
+	}
+	return failure
+}

@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/cli/consent"
+	"github.com/sbx/sbx/internal/cli/prompt"
+	"github.com/sbx/sbx/internal/plaintext"
+	"github.com/sbx/sbx/kit"
+	"github.com/sbx/sbx/secret"
+)
+
+const noPolicyNotice = "no network policy is chosen, so deny-all applies, plus the kits' rules and yours; choose one with: sbx policy init balanced"
+
+// review settles consent, the policy and keys. Consent comes first, so that
+// declining it writes nothing.
+func (a *app) review(ctx context.Context, o *order) error {
+	review, err := a.daemon().Review(ctx, o.request)
+	if err != nil {
+		return err
+	}
+	asking := a.canAsk() && !o.yes
+	if review.NeedsConsent && (asking || !o.quiet) {
+		a.say("Sandbox %s would get what these kits ask for:", o.request.Name)
+		fmt.Fprint(a.stderr, consent.Screen(review.Plan, o.request.Workspaces, o.template))
+	}
+	if review.NeedsConsent && asking {
+		if err := a.ask(ctx, "Allow this?"); err != nil {
+			return err
+		}
+	}
+	if !review.NeedsConsent || asking || o.yes {
+		o.request.Consent = review.Digest
+	}
+	if !review.PolicyChosen && asking {
+		if err := a.askForPolicy(ctx); err != nil {
+			return err
+		}
+	} else if !review.PolicyChosen {
+		a.note(noPolicyNotice)
+	}
+	for _, credential := range missingKeys(review) {
+		stored := false
+		if asking {
+			if stored, err = a.askForKey(ctx, credential); err != nil {
+				return err
+			}
+		}
+		if !stored {
+			a.note("no %[1]s secret is stored; it applies as soon as you run: sbx secret set %[1]s", credential.Service)
+		}
+	}
+	return nil
+}
+
+func (a *app) askForPolicy(ctx context.Context) error {
+	presets := []string{"allow-all", "balanced", "deny-all"}
+	chosen, err := a.prompter().Choose(ctx, "Which hosts may sandboxes reach? You can change this with `sbx policy`.", []prompt.Option{
+		{Label: "Open", Detail: "every public host"},
+		{Label: "Balanced", Detail: "model APIs, code hosts and package registries"},
+		{Label: "Locked Down", Detail: "only what kits and your own rules allow"},
+	}, slices.Index(presets, "balanced"))
+	if errors.Is(err, prompt.ErrNoAnswer) {
+		return errDeclined
+	}
+	if err != nil {
+		return err
+	}
+	return a.daemon().ChoosePreset(ctx, presets[chosen])
+}
+
+// missingKeys returns the credentials that the agent can hardly do without:
+// the required ones, and the agent kit's own if it has just one.
+func missingKeys(review api.Review) (missing []kit.Credential) {
+	agentHas := 0
+	for _, credential := range review.Plan.Credentials {
+		if credential.Kit == review.Plan.Agent {
+			agentHas++
+		}
+	}
+	for _, credential := range review.Plan.Credentials {
+		needed := credential.Required || agentHas == 1 && credential.Kit == review.Plan.Agent
+		stored := slices.ContainsFunc(review.Credentials, func(s api.CredentialStatus) bool { return s.Service == credential.Service && s.Stored })
+		if needed && !stored {
+			missing = append(missing, credential)
+		}
+	}
+	return missing
+}
+
+func (a *app) askForKey(ctx context.Context, credential kit.Credential) (stored bool, err error) {
+	a.say("Kit %s uses your %s secret. It stays on this machine: the sandbox sees only a placeholder.", credential.Kit, credential.Service)
+	for {
+		typed, err := a.prompter().Hidden(ctx, plaintext.Line("Secret for "+credential.Service+" (hidden; Enter skips): "))
+		if errors.Is(err, prompt.ErrNoAnswer) {
+			return false, nil
+		}
+		if err != nil || strings.TrimSpace(typed) == "" {
+			return false, err
+		}
+		value, err := secret.CleanValue([]byte(typed))
+		if err != nil {
+			a.warn("%v", err)
+			continue
+		}
+		saved, err := a.daemon().SetSecret(ctx, api.SecretRequest{Service: credential.Service, Value: value})
+		if err != nil {
+			return false, err
+		}
+		a.say("%s", describeStored(saved))
+		return true, nil
+	}
+}

@@ -1,0 +1,133 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/cli/terminal"
+	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/kit"
+)
+
+type runOptions struct {
+	sandboxOptions
+	agentArgs      []string
+	workdir        string
+	detach, remove bool
+}
+
+func newRunCommand(a *app) *cobra.Command {
+	var o runOptions
+	cmd := &cobra.Command{
+		Use:   "run [AGENT] [PATH...] [-- ARG...]",
+		Short: "Run an agent in a sandbox, creating the sandbox if need be",
+		Long: "Run an agent in a sandbox. The same agent and folder, or --name, find the same\nsandbox again. With no PATH, the current directory is shared.\n\n" +
+			fmt.Sprintf(workspaceHelp, strings.Join(kit.Builtins(), ", ")) + "\nArguments after -- go to the agent, whose exit code becomes sbx's.",
+		Example: `  sbx run claude
+  sbx run claude --kit ./examples/team-config
+  sbx run claude ./app ./docs:ro -- -p 'Fix the failing test'
+  sbx run --name claude-app`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if dash := cmd.ArgsLenAtDash(); dash >= 0 {
+				args, o.agentArgs = args[:dash], args[dash:]
+			}
+			if err := o.takeArguments(cmd, args); err != nil {
+				return err
+			}
+			return runRun(cmd.Context(), a, o)
+		},
+	}
+	o.bind(cmd)
+	flags := cmd.Flags()
+	flags.BoolVarP(&o.detach, "detach", "d", false, "start the sandbox, print its ID and launch no agent")
+	flags.BoolVar(&o.detach, "detached", false, "")
+	hide(flags, "detached")
+	flags.BoolVar(&o.remove, "rm", false, "remove the sandbox afterwards, if this command created it")
+	flags.StringVarP(&o.workdir, "workdir", "w", "", "launch the agent in this `FOLDER`, absolute or relative to the first workspace")
+	return cmd
+}
+
+func (o runOptions) check() error {
+	switch {
+	case o.agent == "" && o.name == "":
+		return noAgentError()
+	case o.detach && o.remove:
+		return hint.With(errors.New("--rm and --detach exclude each other"), "drop one; `sbx rm` removes a detached sandbox")
+	case o.detach && (len(o.agentArgs) > 0 || o.workdir != ""):
+		return hint.With(errors.New("--detach launches no agent, so it takes neither -w nor arguments after --"), "drop --detach to launch the agent")
+	}
+	return nil
+}
+
+func noAgentError() error {
+	return hint.With(errors.New("no agent is given"), "name one of %s, as in: sbx run claude", strings.Join(kit.Builtins(), ", "))
+}
+
+func runRun(ctx context.Context, a *app, options runOptions) (err error) {
+	if err := options.check(); err != nil {
+		return err
+	}
+	o, err := a.readOrder(ctx, options.sandboxOptions, ".")
+	if err != nil {
+		return err
+	}
+	o.request.Detached = options.detach
+	existing, err := a.find(ctx, o)
+	if err != nil {
+		return err
+	}
+	launch := api.ProcessRequest{
+		Agent: true, Command: options.agentArgs, Dir: options.workdir,
+		Stdin: true, TTY: terminal.Is(a.stdin) && terminal.Is(a.stdout),
+	}
+	var box api.Sandbox
+	if existing == nil {
+		if box, err = a.create(ctx, o); err != nil {
+			return err
+		}
+		if options.remove {
+			defer func() { err = a.removeAfterRun(ctx, box, err) }()
+		}
+	} else {
+		if err := a.reuse(ctx, o, existing); err != nil {
+			return err
+		}
+		box, launch.Env = existing.Sandbox, o.request.Env
+		if options.remove {
+			a.note("sandbox %s existed before this command, so --rm leaves it", box.Name)
+		}
+		if options.detach && len(launch.Env) > 0 {
+			a.warn("sandbox %s exists and no agent is launched, so of the variables given only the kits' credentials take effect", box.Name)
+		}
+	}
+	if options.detach {
+		a.showStartupFailures(ctx, box.ID, startupWait)
+		return a.result("%s", box.ID)
+	}
+	if launch.TTY && !o.quiet {
+		a.say("Launching %s in sandbox %s", box.Agent, box.Name)
+	}
+	defer a.showStartupFailures(ctx, box.ID, 0)
+	return a.runProcess(ctx, box.ID, launch)
+}
+
+// removeAfterRun keeps the outcome of the run, unless only the removal failed.
+func (a *app) removeAfterRun(ctx context.Context, box api.Sandbox, outcome error) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupPatience)
+	defer cancel()
+	_, err := a.daemon().Remove(ctx, box.ID, true)
+	if err == nil || api.HasCode(err, api.CodeNotFound) {
+		return outcome
+	}
+	err = hint.With(fmt.Errorf("remove sandbox %s: %w", box.Name, err), "try again with: sbx rm -f %s", box.Name)
+	if outcome == nil {
+		return err
+	}
+	a.printError(err)
+	return outcome
+}
