@@ -19,6 +19,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/system"
 	"github.com/docker/docker/client"
 	"github.com/docker/go-connections/tlsconfig"
@@ -120,7 +121,7 @@ func (b *Backend) handshake(caller context.Context) error {
 	defer cancel()
 	host := b.options.Endpoint.Host
 	ping, err := b.client.Ping(ctx)
-	if err != nil {
+	if err != nil && !errdefs.IsNotFound(err) {
 		return b.explain("connect", err)
 	}
 	if ping.APIVersion == "" {

@@ -63,7 +63,7 @@ func (b *Backend) Pull(caller context.Context, reference string, report func(san
 		return hint.With(fmt.Errorf("%s: %w in %v", action, sandbox.ErrNoRegistry, b.registryPatience), checkNetwork)
 	case answered || client.IsErrConnectionFailed(err):
 		return b.explain(action, err)
-	case mentions(err, "dial tcp", "proxyconnect", "no such host", "timeout", "deadline exceeded", "connection reset", "failed to do request", `/v2/": `):
+	case mentions(err, "dial tcp", "proxyconnect", "no such host", "i/o timeout", "client.timeout", "handshake timeout", "deadline exceeded", "connection reset", "failed to do request", `/v2/": `):
 		// The engine reports network errors only in words. /v2/ is its first request.
 		return hint.With(fmt.Errorf("%s: %w: %w", action, sandbox.ErrNoRegistry, err), checkNetwork)
 	case errdefs.IsNotFound(err) || mentions(err, "not found", "manifest unknown", "denied", "unauthorized", "no basic auth"):

@@ -1,0 +1,11 @@
+package docker
+
+import (
+	"time"
+
+	"github.com/docker/docker/client"
+)
+
+func (b *Backend) Client() *client.Client { return b.client }
+
+func (b *Backend) SetRegistryPatience(patience time.Duration) { b.registryPatience = patience }
