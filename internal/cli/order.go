@@ -18,9 +18,9 @@ import (
 	"github.com/sbx/sbx/spec"
 )
 
-const workspaceHelp = `AGENT is a built-in agent (%s) or the folder of a sandbox kit, such as ./my-agent.
-Each PATH is shared at the same path inside, and the first is the working
-directory. Write PATH:TARGET to share it elsewhere, and add :ro to keep it read-only.`
+const workspaceHelp = `AGENT is a built-in agent (%s) or the folder of a sandbox kit, such
+as ./my-agent. Each PATH is shared at the same path inside, and the first is the
+working directory. PATH:TARGET shares it elsewhere, and :ro keeps it read-only.`
 
 // sandboxOptions is what run and create have in common.
 type sandboxOptions struct {

@@ -34,7 +34,7 @@ func (a *app) review(ctx context.Context, o *order) error {
 			return err
 		}
 	}
-	if !review.NeedsConsent || asking || o.yes {
+	if review.NeedsConsent && (asking || o.yes) {
 		o.request.Consent = review.Digest
 	}
 	if !review.PolicyChosen && asking {
@@ -51,7 +51,7 @@ func (a *app) review(ctx context.Context, o *order) error {
 				return err
 			}
 		}
-		if !stored {
+		if !stored && !credential.Required { // the daemon warns of a required one
 			a.note("no %[1]s secret is stored; it applies as soon as you run: sbx secret set %[1]s", credential.Service)
 		}
 	}

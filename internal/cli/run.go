@@ -24,7 +24,7 @@ type runOptions struct {
 func newRunCommand(a *app) *cobra.Command {
 	var o runOptions
 	cmd := &cobra.Command{
-		Use:   "run [AGENT] [PATH...] [-- ARG...]",
+		Use:   "run [flags] [AGENT] [PATH...] [-- ARG...]",
 		Short: "Run an agent in a sandbox, creating the sandbox if need be",
 		Long: "Run an agent in a sandbox. The same agent and folder, or --name, find the same\nsandbox again. With no PATH, the current directory is shared.\n\n" +
 			fmt.Sprintf(workspaceHelp, strings.Join(kit.Builtins(), ", ")) + "\nArguments after -- go to the agent, whose exit code becomes sbx's.",

@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+	"github.com/spf13/cobra"
+)
+
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){
+		"sbx": func() { os.Exit(Main(Daemon{Run: runFakeDaemon, ErrAlreadyRunning: errFakeRunning})) },
+	})
+}
+
+// isolated keeps sbx in folder, with an engine address that nothing dials.
+func isolated(folder string) []string {
+	return []string{
+		"HOME=" + filepath.Join(folder, "home"), "SBX_HOME=" + filepath.Join(folder, "state"),
+		"DOCKER_HOST=unix://" + filepath.Join(folder, "engine.sock"), "GORACE=atexit_sleep_ms=0",
+	}
+}
+
+func stopDaemon(env []string) error {
+	stop := exec.Command("sbx", "daemon", "stop")
+	stop.Env = env
+	return stop.Run()
+}
+
+func TestScripts(t *testing.T) {
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata",
+		Setup: func(env *testscript.Env) error {
+			env.Vars = append(env.Vars, isolated(env.WorkDir)...)
+			env.Defer(func() {
+				if err := stopDaemon(env.Vars); err != nil {
+					t.Error(err)
+				}
+			})
+			return os.CopyFS(filepath.Join(env.WorkDir, "team"), os.DirFS("testdata/team"))
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			// exits CODE ARG... runs sbx and checks its exit code.
+			"exits": func(ts *testscript.TestScript, _ bool, args []string) {
+				var exit *exec.ExitError
+				if err := ts.Exec("sbx", args[1:]...); !errors.As(err, &exit) || strconv.Itoa(exit.ExitCode()) != args[0] {
+					ts.Fatalf("got %v, want exit status %s", err, args[0])
+				}
+			},
+		},
+	})
+}
+
+func TestEveryCommandHasAnExampleAndIsInTheManual(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/commands.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var check func(*cobra.Command)
+	check = func(cmd *cobra.Command) {
+		if !strings.Contains(cmd.Example, cmd.CommandPath()) {
+			t.Errorf("%s has no example of itself", cmd.CommandPath())
+		}
+		if !strings.Contains(string(manual), "`"+cmd.CommandPath()) {
+			t.Errorf("%s is not in the manual", cmd.CommandPath())
+		}
+		for _, child := range cmd.Commands() {
+			if !child.Hidden {
+				check(child)
+			}
+		}
+	}
+	check(newRootCommand(new(app)))
+}
