@@ -55,7 +55,7 @@ func Open(ctx context.Context, path string, retention func() int) (*Log, error) 
 	}
 	l := &Log{
 		path: path, db: db,
-		writer: writer{db: db, retention: retention, open: map[string]int64{}},
+		writer: writer{db: db, retention: retention, open: map[string]connection{}},
 		wake:   make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	l.room = sync.NewCond(&l.mu)

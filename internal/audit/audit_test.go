@@ -71,11 +71,12 @@ func TestSummaryAndBlockedHosts(t *testing.T) {
 	}
 }
 
-func TestAConnectionCountsOnce(t *testing.T) {
+func TestAConnectionCountsOnceUnderItsFinalVerdict(t *testing.T) {
 	opened := proxy.Record{ID: "c", Time: at(1), Open: true, SandboxID: "a", Sandbox: "n", Host: "h.test", Port: 1, Via: "forward",
 		Method: "GET", Path: "/'", Allowed: true, Rule: "rule", Reason: "reason", Credential: "acme"}
 	ended := opened
 	ended.Open, ended.Duration, ended.Status, ended.BytesSent, ended.BytesReceived, ended.Error = false, time.Hour, 101, 2, 3, "reset"
+	ended.Allowed = false
 	for name, between := range map[string]func(*Log){
 		"in one batch": func(*Log) {},
 		"in two":       func(l *Log) { read(t, l, Filter{}) },
@@ -93,7 +94,7 @@ func TestAConnectionCountsOnce(t *testing.T) {
 			want = want[:0]
 		}
 		hosts, records := read(t, l, Filter{SandboxID: "a"})
-		if diff := cmp.Diff(want, records); diff != "" || len(hosts) != 1 || hosts[0].Count != 1 {
+		if diff := cmp.Diff(want, records); diff != "" || len(hosts) != 1 || hosts[0].Count != 1 || hosts[0].Allowed {
 			t.Errorf("%s: %v\n%s", name, hosts, diff)
 		}
 	}

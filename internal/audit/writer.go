@@ -32,6 +32,7 @@ const (
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 		ON CONFLICT DO UPDATE SET sandbox = excluded.sandbox, count = count + excluded.count,
 			first_seen = min(first_seen, excluded.first_seen), last_seen = max(last_seen, excluded.last_seen)`
+	dropEmptyHosts   = `DELETE FROM hosts WHERE sandbox_id = ? AND host = ? AND count <= 0`
 	trimSandboxHosts = `DELETE FROM hosts WHERE rowid IN
 		(SELECT rowid FROM hosts WHERE sandbox_id = ? ORDER BY last_seen DESC LIMIT -1 OFFSET ?)`
 	trimHosts = `DELETE FROM hosts WHERE rowid IN (SELECT rowid FROM hosts ORDER BY last_seen DESC LIMIT -1 OFFSET ?)`
@@ -41,9 +42,36 @@ const (
 type writer struct {
 	db        *sql.DB
 	retention func() int
-	// open gives the sequence of each connection that has not ended. It is in
+	// open holds each connection that has not ended. It is in
 	// memory because a long connection can outlast its row.
-	open map[string]int64
+	open map[string]connection
+}
+
+// connection is where an open record was stored and how it was counted.
+type connection struct {
+	sequence int64
+	counted  HostSummary
+}
+
+// tallies are a batch's changes to the summary.
+type tallies map[HostSummary]tally
+
+type tally struct{ count, first, last int64 }
+
+func (all tallies) add(key HostSummary, when time.Time, count int64) {
+	at := when.UnixNano()
+	t, ok := all[key]
+	if !ok {
+		t = tally{first: at, last: at}
+	}
+	all[key] = tally{t.count + count, min(t.first, at), max(t.last, at)}
+}
+
+func summaryKey(r *proxy.Record) HostSummary {
+	return HostSummary{
+		SandboxID: r.SandboxID, Sandbox: r.Sandbox, Host: hostPort(r),
+		Via: r.Via, Allowed: r.Allowed, Rule: r.Rule, Reason: r.Reason,
+	}
 }
 
 func (w *writer) write(ctx context.Context, batch []proxy.Record) error {
@@ -60,11 +88,11 @@ func (w *writer) write(ctx context.Context, batch []proxy.Record) error {
 	}
 	defer func() { _ = tx.Rollback() }()
 	open := maps.Clone(w.open)
-	added, err := writeRecords(ctx, tx, batch, open)
+	counts, err := writeRecords(ctx, tx, batch, open)
 	if err != nil {
 		return err
 	}
-	if err := countHosts(ctx, tx, added); err != nil {
+	if err := countHosts(ctx, tx, counts); err != nil {
 		return err
 	}
 	if _, err := tx.ExecContext(ctx, trimRecords, keep); err != nil {
@@ -77,22 +105,29 @@ func (w *writer) write(ctx context.Context, batch []proxy.Record) error {
 	return nil
 }
 
-// writeRecords keeps open up to date, and returns the records that are new.
-func writeRecords(ctx context.Context, tx *sql.Tx, batch []proxy.Record, open map[string]int64) ([]*proxy.Record, error) {
+// writeRecords keeps open up to date, and returns what to count.
+func writeRecords(ctx context.Context, tx *sql.Tx, batch []proxy.Record, open map[string]connection) (tallies, error) {
 	insert, err := tx.PrepareContext(ctx, insertRecord)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = insert.Close() }()
-	var added []*proxy.Record
+	counts := tallies{}
 	for i := range batch {
 		r := &batch[i]
 		values := []any{
 			r.ID, r.Time.UnixNano(), int64(r.Duration), r.Open, r.SandboxID, r.Sandbox, r.Host, r.Port, r.Via, r.Method, r.Path,
 			r.Status, r.Allowed, r.Rule, r.Reason, r.Credential, r.BytesSent, r.BytesReceived, r.Error,
 		}
-		if sequence, ok := open[r.ID]; ok {
-			if _, err := tx.ExecContext(ctx, updateRecord, append(values, sequence)...); err != nil {
+		key := summaryKey(r)
+		if known, ok := open[r.ID]; ok {
+			// A connection that was let in can be refused once its first bytes are seen.
+			if known.counted != key {
+				counts.add(known.counted, r.Time, -1)
+				counts.add(key, r.Time, 1)
+				open[r.ID] = connection{known.sequence, key}
+			}
+			if _, err := tx.ExecContext(ctx, updateRecord, append(values, known.sequence)...); err != nil {
 				return nil, err
 			}
 			if !r.Open {
@@ -102,35 +137,26 @@ func writeRecords(ctx context.Context, tx *sql.Tx, batch []proxy.Record, open ma
 		}
 		result, err := insert.ExecContext(ctx, values...)
 		if err == nil && r.Open && r.ID != "" {
-			open[r.ID], err = result.LastInsertId()
+			opened := connection{counted: key}
+			opened.sequence, err = result.LastInsertId()
+			open[r.ID] = opened
 		}
 		if err != nil {
 			return nil, err
 		}
-		added = append(added, r)
+		counts.add(key, r.Time, 1)
 	}
-	return added, nil
+	return counts, nil
 }
 
-func countHosts(ctx context.Context, tx *sql.Tx, records []*proxy.Record) error {
-	type tally struct{ count, first, last int64 }
-	tallies := map[HostSummary]tally{}
-	for _, r := range records {
-		key := HostSummary{
-			SandboxID: r.SandboxID, Sandbox: r.Sandbox, Host: hostPort(r),
-			Via: r.Via, Allowed: r.Allowed, Rule: r.Rule, Reason: r.Reason,
-		}
-		at := r.Time.UnixNano()
-		t, ok := tallies[key]
-		if !ok {
-			t = tally{first: at, last: at}
-		}
-		tallies[key] = tally{t.count + 1, min(t.first, at), max(t.last, at)}
-	}
+func countHosts(ctx context.Context, tx *sql.Tx, counts tallies) error {
 	sandboxes := map[string]bool{}
-	for h, t := range tallies {
+	for h, t := range counts {
 		sandboxes[h.SandboxID] = true
 		_, err := tx.ExecContext(ctx, countHost, h.SandboxID, h.Host, h.Via, h.Allowed, h.Rule, h.Reason, h.Sandbox, t.count, t.first, t.last)
+		if err == nil && t.count <= 0 {
+			_, err = tx.ExecContext(ctx, dropEmptyHosts, h.SandboxID, h.Host)
+		}
 		if err != nil {
 			return err
 		}
