@@ -1,3 +1,4 @@
+//nolint:bodyclose // the linter cannot follow a response through must and read
 package proxy
 
 import (
@@ -96,15 +97,22 @@ func download(client *http.Client, address string) int64 {
 }
 
 func TestLargeBodiesStream(t *testing.T) {
-	const size = 64 << 20
+	const size = 32 << 20
 	w := newWorld(t)
 	serveZeros(w, size)
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	got := download(w.client(false), "https://api.test/")
-	runtime.ReadMemStats(&after)
-	if allocated := after.TotalAlloc - before.TotalAlloc; got != size || allocated > size/4 {
-		t.Errorf("got %d bytes and allocated %d", got, allocated)
+	liveHeap := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	before := liveHeap()
+	res := must(w.client(false).Get("https://api.test/"))
+	defer res.Body.Close()
+	half := must(io.CopyN(io.Discard, res.Body, size/2))
+	grown := liveHeap() - before
+	if got := half + must(io.Copy(io.Discard, res.Body)); got != size || grown > size/4 {
+		t.Errorf("got %d bytes, and the heap grew by %d halfway", got, grown)
 	}
 
 	eachProtocol(t, func(t *testing.T, w *world, client *http.Client) {

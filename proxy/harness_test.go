@@ -1,3 +1,4 @@
+//nolint:bodyclose // the linter cannot follow a response through must and read
 package proxy
 
 import (

@@ -38,7 +38,7 @@ func (s *Scrubber) Copy(dst io.Writer, src io.Reader, buf []byte) error {
 	text := stream{scrubber: s}
 	for {
 		n, err := src.Read(buf)
-		last := err == io.EOF //nolint:errorlint // a wrapped EOF is a broken stream
+		last := err == io.EOF
 		if out := text.next(buf[:n], last); len(out) > 0 {
 			if _, err := dst.Write(out); err != nil {
 				return err
