@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -74,7 +75,8 @@ func TestRecheckCutsOnlyWhatIsNowDenied(t *testing.T) {
 	expectText(t, kept, "2")
 
 	_ = w.gateway.Close()
-	if records := w.log(); records[len(records)-1].Error != errGatewayClosed.Error() || len(w.gateway.flows) > 0 {
+	closed := func(r Record) bool { return r.Host == "a.test" && r.Error == errGatewayClosed.Error() }
+	if records := w.log(); !slices.ContainsFunc(records, closed) || len(w.gateway.flows) > 0 {
 		t.Errorf("Close left %d flows and the log %+v", len(w.gateway.flows), records)
 	}
 }
