@@ -140,9 +140,9 @@ find_or_start() {
 	[ "$(uname -s)" = Linux ] || fail "no Docker engine is running" "start Docker Desktop or Colima, then try again"
 	have dockerd || have apt-get || fail "no Docker engine is installed" "install Docker Engine with this system's package manager, then try again"
 	if have dockerd; then
-		consent "start a Docker engine for you at $socket" "$self"
+		consent "start a Docker engine for you at $socket" "$self start-private $(id -u)"
 	else
-		consent "install Debian's docker.io and start an engine for you at $socket" "$self"
+		consent "install Debian's docker.io and start an engine for you at $socket" "$self start-private $(id -u)"
 	fi
 	as_root "$self" start-private "${SUDO_UID:-$(id -u)}"
 	use "unix://$socket"

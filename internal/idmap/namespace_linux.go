@@ -45,7 +45,7 @@ func reap(child *os.Process) {
 	for {
 		var status syscall.WaitStatus
 		_, err := syscall.Wait4(child.Pid, &status, 0, nil)
-		if err == nil && !status.Stopped() || err != nil && err != syscall.EINTR { //nolint:errorlint // a bare errno
+		if err == nil && !status.Stopped() || err != nil && err != syscall.EINTR {
 			return
 		}
 	}
