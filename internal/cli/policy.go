@@ -232,15 +232,12 @@ func runPolicyRm(ctx context.Context, a *app, o policyRmOptions) error {
 	if err != nil {
 		return err
 	}
-	// A rule is easy to put back, so a script needs no -f.
-	if a.canAsk() {
-		question := "Remove rule " + o.id + "?"
-		if o.id == "" {
-			question = fmt.Sprintf("Remove %s from the rules for %s?", strings.Join(resources, ", "), describeScope(o.sandbox))
-		}
-		if err := a.confirm(ctx, o.force, question); err != nil {
-			return err
-		}
+	question := "Remove rule " + o.id + "?"
+	if o.id == "" {
+		question = fmt.Sprintf("Remove %s from the rules for %s?", strings.Join(resources, ", "), describeScope(o.sandbox))
+	}
+	if err := a.confirm(ctx, o.force, question); err != nil {
+		return err
 	}
 	changed, err := a.daemon().RemoveRules(ctx, api.RuleRemoval{ID: o.id, Resources: resources, Sandbox: o.sandbox})
 	if err != nil {
