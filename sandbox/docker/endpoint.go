@@ -146,7 +146,7 @@ func parseHost(host string, withTLS bool) (network, address string, err error) {
 		return "unix", address, err
 	case "tcp":
 		parsed, err := url.Parse("tcp://" + rest)
-		if err != nil || host == "" || parsed.User != nil || strings.Trim(parsed.Path, "/") != "" || strings.Contains(parsed.Host, "%") {
+		if err != nil || host == "" || parsed.User != nil || strings.Trim(parsed.Path, "/") != "" || !isHost(parsed.Hostname()) {
 			return "", "", hint.With(errors.New("the engine's address is malformed"), next)
 		}
 		port := "2375"
@@ -159,6 +159,10 @@ func parseHost(host string, withTLS bool) (network, address string, err error) {
 			"run sbx on the engine's machine, or forward its socket with `ssh -NL 127.0.0.1:2375:/var/run/docker.sock HOST` and set DOCKER_HOST=tcp://127.0.0.1:2375")
 	}
 	return "", "", hint.With(fmt.Errorf("an engine cannot be reached over %.20q", scheme), next)
+}
+
+func isHost(name string) bool {
+	return net.ParseIP(name) != nil || !strings.ContainsAny(name, ":%[]")
 }
 
 // existing returns path made absolute, or "" if nothing is there.
