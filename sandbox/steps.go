@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
 
 	"github.com/sbx/sbx/internal/guest/client"
 	"github.com/sbx/sbx/internal/guest/protocol"
+	"github.com/sbx/sbx/internal/hint"
 	"github.com/sbx/sbx/internal/plaintext"
 )
 
@@ -21,13 +23,14 @@ const (
 
 // StepError is the failure of one of a kit's commands.
 type StepError struct {
-	Sandbox string
-	Kit     string
+	Kit string
 	// Step is the command's place in the kit, such as setup.install[0].
 	Step string
 	// Title is the step's description, or the start of its command.
 	Title    string
 	ExitCode int
+	// Cause, if not nil, is what kept the command from reaching its own end.
+	Cause error
 	// Output holds the last lines that the command wrote. It is untrusted.
 	Output string
 	// Blocked lists the hosts that the proxy refused meanwhile, as host:port.
@@ -35,7 +38,13 @@ type StepError struct {
 }
 
 func (e *StepError) Error() string {
-	text := fmt.Sprintf("kit %s: %s (%s) failed with exit code %d", e.Kit, e.Step, e.Title, e.ExitCode)
+	outcome := fmt.Sprintf("failed with exit code %d", e.ExitCode)
+	if errors.Is(e.Cause, context.Canceled) {
+		outcome = "was interrupted"
+	} else if e.Cause != nil {
+		outcome = "did not finish: " + e.Cause.Error()
+	}
+	text := fmt.Sprintf("kit %s: %s (%s) %s", e.Kit, e.Step, e.Title, outcome)
 	if output := strings.TrimSpace(e.Output); output != "" {
 		text += "\nLast output:\n  " + strings.ReplaceAll(output, "\n", "\n  ")
 	}
@@ -45,8 +54,13 @@ func (e *StepError) Error() string {
 	return text
 }
 
+func (e *StepError) Unwrap() error { return e.Cause }
+
 // Hint returns the user's next step.
 func (e *StepError) Hint() string {
+	if len(e.Blocked) == 0 && e.Cause != nil {
+		return cmp.Or(hint.Of(e.Cause), "run the command again to start afresh")
+	}
 	if len(e.Blocked) == 0 {
 		return fmt.Sprintf("fix %s in kit %s, then try again", e.Step, e.Kit)
 	}
@@ -59,8 +73,7 @@ func (s *Sandbox) install(ctx context.Context, guest *client.Client, report func
 	position := map[string]int{}
 	for _, step := range s.config.Plan.Install {
 		failure := &StepError{
-			Sandbox: s.config.Instance.Name, Kit: step.Kit,
-			Step: fmt.Sprintf("setup.install[%d]", position[step.Kit]), Title: stepTitle(step.Description, step.Command),
+			Kit: step.Kit, Step: fmt.Sprintf("setup.install[%d]", position[step.Kit]), Title: stepTitle(step.Description, step.Command),
 		}
 		position[step.Kit]++
 		report(Progress{Kind: ProgressStep, Text: step.Kit + ": " + failure.Title})
@@ -69,14 +82,11 @@ func (s *Sandbox) install(ctx context.Context, guest *client.Client, report func
 			return err
 		}
 		output := &outputLines{report: report}
-		failure.ExitCode, err = guest.Run(ctx, protocol.ProcessSpec{
+		failure.ExitCode, failure.Cause = guest.Run(ctx, protocol.ProcessSpec{
 			Command: []string{"sh", "-c", step.Command}, Env: env, User: step.User, Dir: cmp.Or(s.config.Image.WorkingDir, "/"),
 		}, output)
-		if err != nil {
-			return fmt.Errorf("kit %s: %s (%s): %w", failure.Kit, failure.Step, failure.Title, err)
-		}
-		if failure.ExitCode != 0 {
-			failure.Output, failure.Blocked = output.last(), s.host.BlockedHosts(ctx, began)
+		if failure.Cause != nil || failure.ExitCode != 0 {
+			failure.Output, failure.Blocked = output.last(), s.host.BlockedHosts(context.WithoutCancel(ctx), began)
 			return failure
 		}
 	}
@@ -139,7 +149,7 @@ func (s *Sandbox) StartupFailures(ctx context.Context, wait time.Duration) ([]*S
 		output := &outputLines{report: func(Progress) {}}
 		_, _ = output.Write([]byte(failure.Output))
 		failures = append(failures, &StepError{
-			Sandbox: s.config.Instance.Name, Kit: step.Kit, Step: fmt.Sprintf("setup.startup[%d]", position),
+			Kit: step.Kit, Step: fmt.Sprintf("setup.startup[%d]", position),
 			Title:    stepTitle(step.Description, plaintext.ShellWords(step.Command...)),
 			ExitCode: failure.ExitCode, Output: output.last(), Blocked: s.host.BlockedHosts(ctx, since),
 		})
@@ -148,6 +158,14 @@ func (s *Sandbox) StartupFailures(ctx context.Context, wait time.Duration) ([]*S
 }
 
 func stepTitle(description, command string) string {
+	// Comments and shell options at the top say nothing of what a script does.
+	for strings.HasPrefix(command, "#") || strings.HasPrefix(command, "set -") {
+		_, rest, _ := strings.Cut(command, "\n")
+		if strings.TrimSpace(rest) == "" {
+			break
+		}
+		command = strings.TrimSpace(rest)
+	}
 	title := []rune(strings.Join(strings.Fields(cmp.Or(description, command)), " "))
 	if len(title) > maxTitleRunes {
 		return string(title[:maxTitleRunes-1]) + "…"

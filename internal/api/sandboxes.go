@@ -115,9 +115,10 @@ type Event struct {
 
 // ProcessRequest starts a process, and its sandbox if that is stopped.
 type ProcessRequest struct {
-	// Agent runs the kit's own command, with Command as further arguments. A
-	// terminal with no arguments resumes an agent that lost its terminal.
-	Agent   bool     `json:"agent,omitempty"`
+	// Agent runs the kit's own command, with Command as further arguments.
+	Agent bool `json:"agent,omitempty"`
+	// Resume prefers an agent that is still running after losing its terminal.
+	Resume  bool     `json:"resume,omitempty"`
 	Command []string `json:"command,omitempty"`
 	// Env is as in [CreateRequest], but plain values last for this process only.
 	Env  []string `json:"env,omitempty"`
@@ -137,6 +138,12 @@ type Process struct {
 	Resumed bool `json:"resumed,omitempty"`
 	// Notices are for the user to read first.
 	Notices []sandbox.Progress `json:"notices,omitempty"`
+}
+
+// Settled is the answer of [Client.Settle].
+type Settled struct {
+	// Interrupted says where a creation stood when its client left.
+	Interrupted *Error `json:"interrupted,omitempty"`
 }
 
 // ConsentRequest agrees to the plan of an existing sandbox.
@@ -160,8 +167,8 @@ func (c *Client) Create(ctx context.Context, request CreateRequest, report func(
 
 // Settle returns once no operation is under way on the sandbox of that name,
 // whether or not one exists.
-func (c *Client) Settle(ctx context.Context, name string) error {
-	return c.do(ctx, http.MethodPost, sandboxPath(name)+"/settle", nil, nil)
+func (c *Client) Settle(ctx context.Context, name string) (Settled, error) {
+	return call[Settled](ctx, c, http.MethodPost, sandboxPath(name)+"/settle", nil)
 }
 
 // Sandboxes lists every sandbox, by name.

@@ -115,8 +115,10 @@ func (a *app) awaitUndo(ctx context.Context, name string) error {
 	defer cancel()
 	a.say("Cancelling the creation of %s", name)
 	daemon := a.runningDaemon()
-	if err := daemon.Settle(ctx, name); err != nil {
+	if settled, err := daemon.Settle(ctx, name); err != nil {
 		a.warn("could not wait for the clean-up: %v; check with: sbx ls", err)
+	} else if settled.Interrupted != nil {
+		a.showNotices([]sandbox.Progress{{Kind: sandbox.ProgressNotice, Text: settled.Interrupted.Message}})
 	} else if _, err := daemon.Sandbox(ctx, name); err == nil {
 		a.warn("sandbox %[1]s was already complete; remove it with: sbx rm %[1]s", name)
 	}

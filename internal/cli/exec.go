@@ -57,8 +57,5 @@ func runExec(ctx context.Context, a *app, o execOptions) (err error) {
 	if o.process.Env, err = o.env.collect(a); err != nil {
 		return err
 	}
-	if o.process.TTY {
-		o.process.Env = withTerminalVariables(o.process.Env)
-	}
 	return a.runProcess(ctx, o.sandbox, o.process)
 }

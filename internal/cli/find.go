@@ -30,7 +30,7 @@ func (a *app) find(ctx context.Context, o *order) (*api.SandboxDetail, error) {
 	box, err := a.daemon().Sandbox(ctx, name)
 	if err == nil && (box.Status == "creating" || box.Status == "removing") {
 		a.say("Waiting for another command, which is %s sandbox %s", box.Status, name)
-		if err = a.daemon().Settle(ctx, name); err == nil {
+		if _, err = a.daemon().Settle(ctx, name); err == nil {
 			box, err = a.daemon().Sandbox(ctx, name)
 		}
 	}

@@ -126,7 +126,7 @@ func TestFirstRunAsksForConsentPolicyAndKey(t *testing.T) {
 	u.answer("Allow this? [y/N]", "yes\n")
 	u.answer("Choose 1-3", "3\n")
 	u.answer("Enter skips", "hunter22\x7f\r")
-	u.expect("env=[] stdin=true tty=true size={30 100}")
+	u.expect(`env=["TERM=xterm-256color"] stdin=true tty=true size={30 100}`)
 	u.exits(0)
 	u.expectChanges("preset deny-all\nsecret /anthropic=hunter2\ncreate claude-app consent=true env=[]\n")
 	if strings.Contains(u.screen, "hunter2") {

@@ -3,6 +3,7 @@ package daemon
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"time"
@@ -50,7 +51,15 @@ func (d *daemon) create(r *http.Request, request api.CreateRequest, report func(
 
 	e := d.newEntry(record)
 	e.consenting.Store(consented)
-	err = d.journalled(r.Context(), e, request.Kits, func(ctx context.Context) error { return d.build(ctx, e, checked, report) })
+	err = d.journalled(r.Context(), e, request.Kits, func(ctx context.Context) error {
+		err := d.build(ctx, e, checked, report)
+		if step, inStep := errors.AsType[*sandbox.StepError](err); inStep && r.Context().Err() != nil {
+			explained := explain(step)
+			d.interrupted.Store(e.name, explained)
+			time.AfterFunc(cleanupTimeout, func() { d.interrupted.CompareAndDelete(e.name, explained) })
+		}
+		return err
+	})
 	if err != nil {
 		d.log.Warn("creation failed", "sandbox", e.name, "id", e.id)
 		return api.Sandbox{}, err

@@ -7,6 +7,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"log/slog"
 	"net"
 	"net/http"
@@ -61,6 +63,8 @@ type daemon struct {
 
 	sandboxes registry
 	sweeping  sync.Mutex
+	// interrupted holds, by name and briefly, the step at which a creation's client left.
+	interrupted sync.Map
 }
 
 // Run serves the home until ctx ends or a client asks it to stop.
@@ -98,6 +102,8 @@ func (d *daemon) openLog() *lumberjack.Logger {
 		file.MaxBackups = max(1, current.Int(settings.DaemonLogMaxBackups)) // 0 would keep all
 	}
 	d.log = slog.New(slog.NewTextHandler(file, nil))
+	// net/http logs the start of an unsolicited response, which may echo a secret.
+	log.SetOutput(io.Discard)
 	return file
 }
 

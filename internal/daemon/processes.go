@@ -59,7 +59,7 @@ func (d *daemon) startProcess(r *http.Request, request api.ProcessRequest) (star
 	if len(process.Command) == 0 {
 		return started, refuse(api.CodeInvalid, "name one after --, or set sandbox.entrypoint in the kit", "there is no command to run")
 	}
-	if request.Agent && request.TTY && len(request.Command) == 0 && len(env) == 0 && request.Dir == "" {
+	if request.Resume {
 		if started.ID, err = e.box.Unattended(ctx, agentLabel); err != nil {
 			return started, err
 		}

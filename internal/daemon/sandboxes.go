@@ -98,13 +98,19 @@ func (d *daemon) sandboxDetail(r *http.Request) (detail api.SandboxDetail, err e
 	return detail, err
 }
 
-func (d *daemon) settle(r *http.Request) (struct{}, error) {
+func (d *daemon) settle(r *http.Request) (api.Settled, error) {
+	name := r.PathValue("name")
 	d.sweeping.Lock()
 	d.sweeping.Unlock() //nolint:staticcheck // only waits for the sweep
-	if e, err := d.sandboxes.find(r.PathValue("name")); err == nil {
-		return struct{}{}, e.awaitSettled(r.Context())
+	if e, err := d.sandboxes.find(name); err == nil {
+		if err := e.awaitSettled(r.Context()); err != nil {
+			return api.Settled{}, err
+		}
 	}
-	return struct{}{}, nil
+	if step, found := d.interrupted.LoadAndDelete(name); found {
+		return api.Settled{Interrupted: step.(*api.Error)}, nil
+	}
+	return api.Settled{}, nil
 }
 
 func (d *daemon) startSandbox(r *http.Request, request api.StartRequest, report func(sandbox.Progress)) (api.Sandbox, error) {
