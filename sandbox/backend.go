@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"strconv"
 )
 
 // Errors that a [Backend] wraps, for callers to branch on.
@@ -16,11 +17,13 @@ var (
 	ErrNoRegistry = errors.New("no registry answered")
 	// ErrMountUnseen means that the engine cannot see a folder to be mounted.
 	ErrMountUnseen = errors.New("the engine cannot see the folder")
+	// ErrNoGPU means that an instance cannot start for want of a GPU driver.
+	ErrNoGPU = errors.New("the engine cannot provide a GPU")
 )
 
 // Backend runs the guest, as PID 1, in instances of an image. An instance has
-// no network interface but loopback. Instances are named by their sandbox's
-// ID. Every method is safe for concurrent use and bounds its own waiting.
+// no network interface but loopback. They are named by [Instance.Key].
+// Every method is safe for concurrent use and bounds its own waiting.
 type Backend interface {
 	// Engine describes what runs the instances.
 	Engine() Engine
@@ -31,17 +34,17 @@ type Backend interface {
 	// Start starts a created instance, and does nothing to a running one.
 	Start(ctx context.Context, instance Instance) error
 	// Stop ends the instance's processes and keeps its files.
-	Stop(ctx context.Context, id string) error
-	// Remove deletes all that the back end holds for a sandbox, volumes
-	// included, running or not. Finding nothing is a success.
+	Stop(ctx context.Context, key string) error
+	// Remove deletes all that the back end holds for a sandbox ID, volumes
+	// and snapshots included, running or not. Finding nothing is a success.
 	Remove(ctx context.Context, id string) error
-	// States reports every instance that belongs to this home, by sandbox ID.
+	// States reports every instance that belongs to this home, by key.
 	States(ctx context.Context) (map[string]State, error)
 	// Wait returns once the instance is not running, with the guest's last output.
-	Wait(ctx context.Context, id string) (lastOutput string, err error)
+	Wait(ctx context.Context, key string) (lastOutput string, err error)
 	// Relay opens a connection to the guest of a running instance that has no
 	// socket folder. The connection outlives ctx.
-	Relay(ctx context.Context, id string) (io.ReadWriteCloser, error)
+	Relay(ctx context.Context, key string) (io.ReadWriteCloser, error)
 	// Close releases the connection to the engine. Instances keep running.
 	Close() error
 }
@@ -55,7 +58,42 @@ type ImageStore interface {
 	Import(ctx context.Context, rootFS io.Reader, reference string) error
 	// Commit stores the files of a stopped instance as an image. The image
 	// gets only the given configuration, and nothing of the instance's own.
-	Commit(ctx context.Context, id, reference string, config ImageConfig) error
+	Commit(ctx context.Context, key, reference string, config ImageConfig) error
+}
+
+// Replacer is a [Backend] that can give a sandbox a new instance. Instances of
+// two generations exist side by side, and share the sandbox's volumes.
+type Replacer interface {
+	// Snapshot stores the files of a stopped instance as an image that belongs
+	// to its sandbox, with the configuration of the image that it came from.
+	Snapshot(ctx context.Context, instance Instance) (Image, error)
+	// Prune deletes the sandbox's instances other than keep, the volumes that
+	// a later generation made, and the snapshots that keep does not need. It may be repeated.
+	Prune(ctx context.Context, keep Instance) error
+}
+
+// Enforcer is a [Backend] that knows which limits its engine cannot keep.
+type Enforcer interface {
+	// Unenforced describes each part of the instance that will have no effect.
+	Unenforced(instance Instance) []string
+}
+
+// Builder is a [Backend] that builds images from Dockerfiles. The build's steps
+// use the engine's own network, not the proxy.
+type Builder interface {
+	Build(ctx context.Context, build ImageBuild, report func(Progress)) error
+}
+
+// ImageBuild is one Dockerfile build.
+type ImageBuild struct {
+	// Context is a tar archive, and Dockerfile a path in it.
+	Context    io.Reader
+	Dockerfile string
+	Args       map[string]string
+	Target     string
+	// Platform is empty for the engine's own.
+	Platform  string
+	Reference string
 }
 
 // Engine describes where instances run.
@@ -99,12 +137,16 @@ type ImageConfig struct {
 	Env        []string // NAME=value
 	User       string
 	WorkingDir string
+	// Command is the image's entrypoint with its arguments.
+	Command []string
 }
 
 // Instance is what a [Backend] needs to run one sandbox.
 type Instance struct {
 	ID   string `json:"id"`
 	Name string `json:"name"`
+	// Generation counts the instances that the sandbox had before this one.
+	Generation int `json:"generation,omitempty"`
 	// Image is an [Image.ID].
 	Image string `json:"image"`
 	// SocketFolder is the host folder with the daemon's sockets for this
@@ -114,6 +156,14 @@ type Instance struct {
 	Volumes      []Volume  `json:"volumes,omitempty"`
 	Resources    Resources `json:"resources"`
 	Privileged   bool      `json:"privileged,omitempty"`
+}
+
+// Key names the instance to its [Backend].
+func (i Instance) Key() string {
+	if i.Generation == 0 {
+		return i.ID
+	}
+	return i.ID + "." + strconv.Itoa(i.Generation)
 }
 
 // Mount shares a host folder or file with an instance.

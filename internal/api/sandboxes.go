@@ -31,6 +31,8 @@ type CreateRequest struct {
 	Name   string `json:"name"`
 	// Kits holds the agent's kit, then the mixins in order.
 	Kits []kit.Source `json:"kits"`
+	// KitArgs holds values by name, or by KIT.name for one kit.
+	KitArgs map[string]string `json:"kit_args,omitempty"`
 	// Workspaces have absolute sources. The first is the working directory.
 	// An empty target means the source's own path.
 	Workspaces []sandbox.Mount `json:"workspaces,omitempty"`
@@ -46,7 +48,7 @@ type CreateRequest struct {
 	DenyNetwork []string `json:"deny_network,omitempty"`
 	Detached    bool     `json:"detached,omitempty"`
 	// Consent is the [Review.Digest] that the user agreed to. Without it,
-	// unbound credentials are withheld and privileged mode is refused.
+	// unbound credentials are withheld and privileged mode and builds are refused.
 	Consent string `json:"consent,omitempty"`
 }
 
@@ -58,6 +60,8 @@ type Review struct {
 	// has agreed to this very plan and its credentials are still bound.
 	NeedsConsent bool               `json:"needs_consent"`
 	Credentials  []CredentialStatus `json:"credentials"`
+	// Changes lists what a [ChangeRequest] would make different.
+	Changes []kit.Change `json:"changes,omitempty"`
 	// PolicyChosen is false until `sbx policy init` has run.
 	PolicyChosen bool `json:"policy_chosen"`
 }
@@ -84,8 +88,21 @@ type Sandbox struct {
 	CreatedAt  time.Time `json:"created_at"`
 	LastUsedAt time.Time `json:"last_used_at"`
 	Detached   bool      `json:"detached"`
+	// Ports is empty unless the sandbox is running.
+	Ports []Port `json:"ports,omitempty"`
 	// Problem explains a status of missing or unknown.
 	Problem string `json:"problem,omitempty"`
+}
+
+// Port is a port of the host that leads into a sandbox.
+type Port struct {
+	HostIP      string `json:"host_ip"`
+	HostPort    int    `json:"host_port"`
+	SandboxPort int    `json:"sandbox_port"`
+	// Protocol is tcp4, tcp6, udp4 or udp6.
+	Protocol string `json:"protocol"`
+	// Name is the kit's label for the port.
+	Name string `json:"name,omitempty"`
 }
 
 // SandboxDetail is a sandbox with all that it was made from.
