@@ -13,7 +13,15 @@ import (
 const MaxKits = 64
 
 // ComposeOptions adjusts [Compose]. The zero value is the default.
-type ComposeOptions struct{}
+type ComposeOptions struct {
+	// Args gives values to the kits' arguments. The key "name" reaches every kit
+	// that declares it, and "KIT.name" reaches one and wins. A key that reaches
+	// no kit is an error.
+	Args map[string]string
+	// Remembered holds an earlier plan's [Plan.GivenArgs]. Args wins over it,
+	// and a key that reaches no kit is ignored.
+	Remembered map[string]string
+}
 
 // Compose validates sources, which may be untrusted, and merges them into a
 // plan. The first is the agent and the others are mixins, in order.

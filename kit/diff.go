@@ -6,17 +6,30 @@ import (
 	"github.com/sbx/sbx/internal/plaintext"
 )
 
+// What a [Change] can let a kit newly do.
+const (
+	// RiskReach is a new host or port, or a deny rule that is gone.
+	RiskReach = "reach"
+	// RiskRead is a new credential, or a new place to send one.
+	RiskRead = "read"
+	// RiskRun is a new command, file, variable, image, build or privilege.
+	RiskRun = "run"
+)
+
 // Change is one difference between two plans.
 type Change struct {
 	// Sign is "+" for added, "-" for removed and "~" for changed.
 	Sign string `json:"sign"`
-	// Area is kit, image, command, privilege, resources, variable, network,
-	// credential, port, volume, file, install, startup or instructions.
+	// Area is kit, argument, license, image, build, command, privilege,
+	// resources, variable, network, credential, port, volume, file, install,
+	// startup or instructions.
 	Area string `json:"area"`
 	// Text is one line that is safe to print.
 	Text string `json:"text"`
 	// Kit names the kit that the item comes from.
 	Kit string `json:"kit"`
+	// Risk is [RiskReach], [RiskRead], [RiskRun] or empty.
+	Risk string `json:"risk"`
 }
 
 // Diff lists what differs between two plans, area by area. A nil plan is empty.

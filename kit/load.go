@@ -22,6 +22,10 @@ var ErrNotFound = errors.New("kit not found")
 type LoadOptions struct {
 	// Dir is where relative paths start. The default is the working directory.
 	Dir string
+	// Args and Remembered are those of [ComposeOptions]. Load needs them to
+	// read a spec's parent, mixins and build context. It ignores unknown ones,
+	// which may be meant for another kit.
+	Args, Remembered map[string]string
 }
 
 // Load reads the kit that reference names: a bare word is a built-in kit, and

@@ -17,12 +17,18 @@ const (
 )
 
 // OpenOptions adjusts [Open]. The zero value is the default.
-type OpenOptions struct{}
+type OpenOptions struct {
+	// Args is as in [ComposeOptions], for the kit, its parents and its mixins.
+	Args map[string]string
+}
 
 // Kit is a valid kit.
 type Kit struct {
 	Source Source
-	Spec   *spec.Spec
+	// Spec has its arguments substituted, and nothing of its parents.
+	Spec *spec.Spec
+	// Files are the Source's files, with their arguments substituted.
+	Files []File
 	// Info identifies the kit as a [Plan] does.
 	Info Info
 	// Warnings is empty for a built-in kit, which its user cannot change.

@@ -5,23 +5,29 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // Plan is everything that a set of kits asks of a sandbox, with defaults
 // filled in. Each item names the kit that it came from. Its text is the kit
 // authors' own: escape it before showing it in a terminal.
 type Plan struct {
-	// Agent is the name of the sandbox kit.
+	// Agent is the name of the sandbox kit. It is empty in a mixin's [Preview].
 	Agent string `json:"agent"`
-	// Kits are in the order in which they apply, the agent first.
-	Kits []Info `json:"kits"`
+	// Kits are in the order in which they apply: the agent's parents from the
+	// root, the agent, the mixins that those name, and the mixins given.
+	Kits     []Info    `json:"kits"`
+	Licenses []License `json:"licenses"`
 
+	// Build, when set, makes the sandbox's image. Image may then be empty.
+	Build           *Build    `json:"build,omitempty"`
 	Image           string    `json:"image"`
 	Entrypoint      []string  `json:"entrypoint"`
 	DefaultArgs     []string  `json:"default_args"`
 	InteractiveArgs []string  `json:"interactive_args"`
 	Privileged      bool      `json:"privileged"`
 	Resources       Resources `json:"resources"`
+	Origins         Origins   `json:"origins"`
 
 	// Variables are sorted by name.
 	Variables   []Variable    `json:"variables"`
@@ -46,9 +52,25 @@ type Plan struct {
 	Warnings []string `json:"warnings"`
 }
 
+// The parts that a kit can play in a plan. The sources given to [Compose] are
+// those with RoleAgent and RoleMixin, in the same order.
+const (
+	// RoleAgent is the sandbox kit that the caller gave.
+	RoleAgent = "agent"
+	// RoleMixin is a mixin that the caller gave.
+	RoleMixin = "mixin"
+	// RoleParent is a kit that the agent extends, directly or not.
+	RoleParent = "parent"
+	// RoleIncluded is a mixin that the agent or one of its parents names.
+	RoleIncluded = "included"
+)
+
 // Info identifies one kit of a plan.
 type Info struct {
+	// Name is unique in a plan, and is what its items call the kit. A parent
+	// that shares a descendant's name is called "NAME (parent)".
 	Name      string `json:"name"`
+	Role      string `json:"role"`
 	Kind      string `json:"kind"`
 	Version   string `json:"version"`
 	Reference string `json:"reference"`
@@ -57,6 +79,28 @@ type Info struct {
 	Builtin bool `json:"builtin"`
 	// Privileged is true when this kit asks for privileged mode.
 	Privileged bool `json:"privileged"`
+	// Args holds the value in effect of each argument that the kit declares.
+	Args map[string]string `json:"args,omitempty"`
+	// Given names, in sorted order, the Args that are not left to their default.
+	Given []string `json:"given,omitempty"`
+}
+
+// License is an SPDX identifier, with the first kit that lists it.
+type License struct {
+	ID  string `json:"id"`
+	Kit string `json:"kit"`
+}
+
+// Origins names the kit that decided each of a plan's single values. A name is
+// empty where no kit sets the value.
+type Origins struct {
+	Image   string `json:"image"`
+	Command string `json:"command"`
+	CPU     string `json:"cpu"`
+	Memory  string `json:"memory"`
+	GPU     string `json:"gpu"`
+	// Privileged is the first kit that asks; [Info] marks every one.
+	Privileged string `json:"privileged"`
 }
 
 // Resources limits a sandbox. Zero values set no limit.
@@ -160,9 +204,11 @@ type StartupStep struct {
 
 // Instructions is Markdown for the agent. Without a Filename, Content is empty.
 type Instructions struct {
-	Filename string              `json:"filename"`
-	Content  string              `json:"content"`
-	Mixins   []MixinInstructions `json:"mixins"`
+	Filename string `json:"filename"`
+	Content  string `json:"content"`
+	// Kit gave the Content, or the Filename when there is no Content.
+	Kit    string              `json:"kit"`
+	Mixins []MixinInstructions `json:"mixins"`
 }
 
 // MixinInstructions is one mixin's part of the [Instructions].
@@ -171,14 +217,15 @@ type MixinInstructions struct {
 	Content string `json:"content"`
 }
 
-// Digest identifies the kits' bytes and everything that takes effect, but not
-// where the kits were on disk. It survives a trip through JSON.
+// Digest identifies the kits' bytes, their arguments' values and everything
+// that takes effect, but not where the kits were on disk. It survives a trip
+// through JSON.
 func (p *Plan) Digest() string {
 	portable := *p
 	portable.Warnings = nil
 	portable.Kits = slices.Clone(p.Kits)
 	for i := range portable.Kits {
-		portable.Kits[i].Reference = ""
+		portable.Kits[i].Reference, portable.Kits[i].Given = "", nil
 	}
 	hash := sha256.New()
 	hash.Write([]byte("sbx-plan-v1\n"))
@@ -188,6 +235,24 @@ func (p *Plan) Digest() string {
 		panic(fmt.Sprintf("kit: encode plan: %v", err))
 	}
 	return fmt.Sprintf("sha256:%x", hash.Sum(nil))
+}
+
+// GivenArgs returns the arguments that were given or remembered, with keys of
+// the form KIT.name, as [ComposeOptions.Remembered] takes them.
+func (p *Plan) GivenArgs() map[string]string {
+	given := map[string]string{}
+	for _, kit := range p.Kits {
+		for _, name := range kit.Given {
+			given[kit.specName()+"."+name] = kit.Args[name]
+		}
+	}
+	return given
+}
+
+// specName is the name in the kit's spec, without the mark of a parent.
+func (i Info) specName() string {
+	name, _, _ := strings.Cut(i.Name, " ")
+	return name
 }
 
 // Command returns the agent's command line, with userArgs at its end. It is

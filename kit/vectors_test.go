@@ -56,22 +56,23 @@ func TestVectors(t *testing.T) {
 
 func runVector(t *testing.T, dir, action string, references []string) string {
 	t.Helper()
+	args := readValues(t, dir+"/args")
 	var sources []kit.Source
 	for _, reference := range references {
-		source, err := kit.Load(t.Context(), reference, kit.LoadOptions{Dir: dir})
+		source, err := kit.Load(t.Context(), reference, kit.LoadOptions{Dir: dir, Args: args})
 		if err != nil {
 			return describeError(err)
 		}
 		sources = append(sources, source)
 	}
 	if action == "validate" {
-		opened, err := kit.Open(sources[0], kit.OpenOptions{})
+		opened, err := kit.Open(sources[0], kit.OpenOptions{Args: args})
 		if err != nil {
 			return describeError(err)
 		}
 		return strings.TrimSpace("valid\n"+opened.Warnings.Error()) + "\n"
 	}
-	plan, err := kit.Compose(sources, kit.ComposeOptions{})
+	plan, err := kit.Compose(sources, kit.ComposeOptions{Args: args})
 	if err != nil {
 		return describeError(err)
 	}
@@ -83,6 +84,23 @@ func runVector(t *testing.T, dir, action string, references []string) string {
 		fmt.Fprintf(&out, "warning: %s\n", warning)
 	}
 	return out.String()
+}
+
+// readValues reads a vector's optional file of name=value lines.
+func readValues(t *testing.T, path string) map[string]string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	must(t, err)
+	values := map[string]string{}
+	for line := range strings.Lines(string(text)) {
+		if name, value, ok := strings.Cut(strings.TrimSuffix(line, "\n"), "="); ok {
+			values[name] = value
+		}
+	}
+	return values
 }
 
 func describeError(err error) string {
