@@ -20,6 +20,7 @@ func decode(node *yaml.Node, field string, out reflect.Value, r *report) {
 	}
 	if out.Type() == reflect.TypeFor[Command]() && node.Kind != yaml.MappingNode {
 		out = out.FieldByName("Default")
+		r.spec.places[field+".default"] = r.spec.places[field]
 	}
 	switch kind := out.Kind(); {
 	case kind == reflect.Struct && node.Kind == yaml.MappingNode:
@@ -55,7 +56,8 @@ func decodeStruct(node *yaml.Node, field string, out reflect.Value, r *report) {
 			}
 			continue
 		}
-		if !isNull(value) {
+		// The args block is decoded before the rest, by resolveArgs.
+		if child != "args" && !isAbsent(value, out.Field(index).Kind()) {
 			r.spec.places[child] = placeOf(key)
 			decode(value, child, out.Field(index), r)
 		}
@@ -108,7 +110,7 @@ func freeForm(node *yaml.Node) any {
 			list[i] = freeForm(item)
 		}
 		return list
-	case isNull(node):
+	case isNull(node), node.Tag == blankTag:
 		return nil
 	}
 	var value any
@@ -129,11 +131,15 @@ func freeForm(node *yaml.Node) any {
 func keysOf(t reflect.Type) map[string]int {
 	keys := map[string]int{}
 	for i := range t.NumField() {
-		if name, _, _ := strings.Cut(t.Field(i).Tag.Get("json"), ","); name != "" {
+		if name, _, _ := strings.Cut(t.Field(i).Tag.Get("json"), ","); name != "" && name != "-" {
 			keys[name] = i
 		}
 	}
 	return keys
+}
+
+func isAbsent(node *yaml.Node, want reflect.Kind) bool {
+	return isNull(node) || node.Tag == blankTag && (want == reflect.Bool || want == reflect.Int || want == reflect.Float64)
 }
 
 func isNull(node *yaml.Node) bool {
@@ -152,6 +158,9 @@ func mismatch(node *yaml.Node, field string, want reflect.Type) string {
 	if advice := shapeAdvice(field, node); advice != "" {
 		return message + "; " + advice
 	}
+	if unquoted := (&yaml.Node{Kind: node.Kind, Value: node.Value}); node.Style != 0 && decodeScalar(unquoted, reflect.New(want).Elem()) {
+		return message + "; remove the quotes"
+	}
 	if want.Kind() == reflect.String && node.Kind == yaml.MappingNode {
 		return message + `; put quotes around text that holds ": " or starts with "{"`
 	}
@@ -166,7 +175,7 @@ func describe(node *yaml.Node) string {
 		return "a list"
 	case isNull(node):
 		return "empty"
-	case node.ShortTag() == "!!str":
+	case node.ShortTag() == "!!str", node.Tag == blankTag:
 		return fmt.Sprintf("the text %.40q", node.Value)
 	}
 	return fmt.Sprintf("%.40s", node.Value)

@@ -16,6 +16,9 @@ const MaxBytes = 1 << 20
 type ParseOptions struct {
 	// File names the spec in problems. The default is "spec.yaml".
 	File string
+	// Args is asked once for each argument that the kit declares. Nil means that
+	// no value is given.
+	Args func(kitName, argName string) (value string, given bool)
 }
 
 // Parse decodes and validates a spec, which may be untrusted. It returns all
@@ -27,7 +30,7 @@ func Parse(data []byte, options ParseOptions) (*Spec, Problems) {
 		s.file = "spec.yaml"
 	}
 	r := &report{spec: s, unreadable: map[string]bool{}}
-	parse(data, r)
+	parse(data, options, r)
 	problems := r.problems.inReadingOrder()
 	if problems.Invalid() {
 		return nil, problems
@@ -35,8 +38,9 @@ func Parse(data []byte, options ParseOptions) (*Spec, Problems) {
 	return s, problems
 }
 
-// parse runs the stages: text, node tree, version, strict decoding, validation.
-func parse(data []byte, r *report) {
+// parse runs the stages: text, node tree, version, arguments, strict decoding,
+// validation.
+func parse(data []byte, options ParseOptions, r *report) {
 	text, ok := readText(data, r)
 	if !ok {
 		return
@@ -49,9 +53,10 @@ func parse(data []byte, r *report) {
 		return
 	}
 	r.spec.places[""] = placeOf(root)
+	resolveArgs(root, options.Args, r)
+	(&substitution{r, maxGrowthBytes}).fill(root, "")
 	decode(root, "", reflect.ValueOf(r.spec).Elem(), r)
 	validate(r.spec, r)
-	refuseUnsupported(r.spec, root, r)
 }
 
 func readText(data []byte, r *report) ([]byte, bool) {

@@ -15,16 +15,21 @@ func placeOf(node *yaml.Node) place { return place{node.Line, node.Column} }
 // nearest enclosing field if the file lacks that one.
 func (s *Spec) ProblemAt(field, format string, args ...any) Problem {
 	nearest := field
-	for !s.has(nearest) && nearest != "" {
+	for !s.Sets(nearest) && nearest != "" {
 		nearest = parentField(nearest)
 	}
 	at := s.places[nearest]
 	return Problem{File: s.file, Line: at.line, Column: at.column, Field: field, Message: fmt.Sprintf(format, args...)}
 }
 
-// has reports whether the file gives the field a value, even an empty one.
-func (s *Spec) has(field string) bool {
-	_, ok := s.places[field]
+// Problem is [Spec.ProblemAt] with a finished message.
+func (s *Spec) Problem(field, message string) Problem { return s.ProblemAt(field, "%s", message) }
+
+// Sets reports whether the file gives a value, even false, "" or [], to a v2
+// path such as "sandbox.command.interactive" or "environment.variables.TZ". A
+// plain list under sandbox.command sets sandbox.command.default.
+func (s *Spec) Sets(path string) bool {
+	_, ok := s.places[path]
 	return ok
 }
 

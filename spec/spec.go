@@ -37,9 +37,19 @@ type Spec struct {
 	Volumes           []Volume          `json:"volumes,omitzero"`
 	Setup             Setup             `json:"setup,omitzero"`
 
+	// ArgValues holds the value, given or default, of each of Args. The other
+	// fields have them filled in already; [Substitute] does that for files.
+	ArgValues map[string]string `json:"-"`
+
+	v1     bool
 	file   string
 	places map[string]place
 }
+
+// FromV1 reports whether the file is written in schema version 1. The files of
+// such a kit have no placeholders, and its mixin may have Extends, which means
+// the same as Requires.Agent.
+func (s *Spec) FromV1() bool { return s.v1 }
 
 // Arg declares a value that the kit's user supplies.
 type Arg struct {

@@ -1,7 +1,6 @@
 package spec
 
 import (
-	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -20,7 +19,6 @@ func lazyRegexp(expression string) func() *regexp.Regexp {
 var (
 	kitName      = lazyRegexp(`^[a-z0-9]([a-z0-9-]*[a-z0-9])?$`)
 	variableName = lazyRegexp(`^[A-Za-z_][A-Za-z0-9_]*$`)
-	argName      = lazyRegexp(`^[A-Za-z_][A-Za-z0-9_-]*$`)
 	lockedPath   = lazyRegexp(`^[a-z][a-zA-Z0-9]*(\.[a-z][a-zA-Z0-9]*)*$`)
 )
 
@@ -29,7 +27,6 @@ const maxNameBytes = 64
 func validate(s *Spec, r *report) {
 	validateIdentity(s, r)
 	validateKind(s, r)
-	validateArgs(s.Args, r)
 	if s.Sandbox != nil {
 		validateSandbox(s, r)
 	}
@@ -76,8 +73,14 @@ func validateKind(s *Spec, r *report) {
 		if s.Sandbox != nil {
 			r.errorf("sandbox", "is not allowed in a mixin; remove it, or use kind: sandbox")
 		}
-		if s.Extends != "" {
+		switch {
+		case s.Extends == "":
+		case !s.v1:
 			r.errorf("extends", "is not allowed in a mixin; to tie a mixin to one agent, use requires.agent")
+		case s.Requires.Agent != "" && s.Requires.Agent != s.Extends:
+			r.errorf("extends", "names another agent than requires.agent; keep one of the two")
+		default:
+			r.checkKitName("extends", s.Extends)
 		}
 		if len(s.Mixins) > 0 {
 			r.errorf("mixins", "is not allowed in a mixin; pass each mixin with --kit")
@@ -97,45 +100,6 @@ func validateKind(s *Spec, r *report) {
 	}
 }
 
-func validateArgs(args map[string]Arg, r *report) {
-	for _, name := range slices.Sorted(maps.Keys(args)) {
-		arg, field := args[name], "args."+name
-		if !argName().MatchString(name) {
-			r.errorf(field, `an argument's name holds letters, digits, "_" and "-", and starts with a letter or "_"`)
-		}
-		if (arg.Default != nil) == arg.Required {
-			r.errorf(field, "needs exactly one of default and required: true")
-		}
-		r.checkDistinct(field+".enum", arg.Enum)
-		if arg.Default != nil && len(arg.Enum) > 0 && !slices.Contains(arg.Enum, *arg.Default) {
-			r.errorf(field+".default", "%.80q is not in enum", *arg.Default)
-		}
-		if arg.Pattern != "" {
-			validateArgPattern(arg, field, r)
-		}
-	}
-}
-
-func validateArgPattern(arg Arg, field string, r *report) {
-	const maxPatternBytes = 1024
-	if len(arg.Enum) > 0 {
-		r.errorf(field+".pattern", "cannot be combined with enum; keep one of the two")
-	}
-	if len(arg.Pattern) > maxPatternBytes {
-		r.errorf(field+".pattern", "is longer than %d bytes", maxPatternBytes)
-		return
-	}
-	pattern, err := regexp.Compile(arg.Pattern)
-	if err != nil {
-		r.errorf(field+".pattern", "%v", err)
-		return
-	}
-	pattern.Longest()
-	if arg.Default != nil && !slices.Equal(pattern.FindStringIndex(*arg.Default), []int{0, len(*arg.Default)}) {
-		r.errorf(field+".default", "%.80q does not match the whole pattern", *arg.Default)
-	}
-}
-
 // require reports whether value is set, and is an error otherwise.
 func (r *report) require(field, value string) bool {
 	if strings.TrimSpace(value) == "" {
@@ -145,8 +109,10 @@ func (r *report) require(field, value string) bool {
 	return true
 }
 
+func isKitName(name string) bool { return len(name) <= maxNameBytes && kitName().MatchString(name) }
+
 func (r *report) checkKitName(field, name string) {
-	if len(name) > maxNameBytes || !kitName().MatchString(name) {
+	if !isKitName(name) {
 		r.errorf(field, "%.80q is not a kit name; use up to %d lower-case letters, digits and inner hyphens", name, maxNameBytes)
 	}
 }

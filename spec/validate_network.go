@@ -75,7 +75,7 @@ func validateCredentials(credentials []Credential, allowed []policy.Pattern, r *
 func validateAPIKey(key *APIKey, field string, allowed []policy.Pattern, r *report) {
 	if key.Name != "" {
 		r.checkVariableName(field+".name", key.Name)
-	} else if key.ProxyManaged || r.spec.has(field+".name") {
+	} else if key.ProxyManaged || r.spec.Sets(field+".name") {
 		r.warnf(field+".name", "is empty, so no variable stands for this key in the sandbox")
 	}
 	type target struct{ domain, header string }
@@ -141,6 +141,7 @@ func validateInjectHeader(inject Inject, field string, r *report) {
 }
 
 func validateOAuth(oauth *OAuth, field string, r *report) {
+	r.warnf(field, "OAuth is not supported by this version of sbx; only an API key is sent to this service")
 	r.checkHost(field+".tokenEndpoint.host", oauth.TokenEndpoint.Host)
 	if path := oauth.TokenEndpoint.Path; r.require(field+".tokenEndpoint.path", path) && !strings.HasPrefix(path, "/") {
 		r.errorf(field+".tokenEndpoint.path", `must start with "/"`)

@@ -25,7 +25,7 @@ func checkVersion(text []byte, root *yaml.Node, r *report) bool {
 		// Validation reports a missing version along with everything else.
 		return true
 	case version.Value == "1":
-		r.errorAt(placeOf(version), "schemaVersion", unsupported("a v1 kit", `set schemaVersion to "2", and sbx names the v2 key for each old one`))
+		r.errorAt(placeOf(version), "schemaVersion", "a v1 kit is not supported by this version of sbx")
 	default:
 		r.errorAt(placeOf(version), "schemaVersion", fmt.Sprintf(`version %.40q is unknown; use "2"`, version.Value))
 	}

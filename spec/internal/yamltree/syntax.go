@@ -65,6 +65,8 @@ func explain(err error, line []byte) string {
 	switch {
 	case bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("\t")):
 		advice = "indent with spaces, not tabs"
+	case bytes.Contains(line, []byte("${{")) && strings.Contains(reason, "expected ','"):
+		advice = "inside [ ] or { }, put quotes around a placeholder"
 	case strings.Contains(reason, "mapping values are not allowed"):
 		advice = `check the indentation, and put quotes around text that holds ": "`
 	case strings.Contains(reason, "alphabetic or numeric"), strings.Contains(reason, "unknown anchor"):
