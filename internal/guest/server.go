@@ -115,8 +115,7 @@ func (s *Server) dispatch(request ssh.NewChannel) {
 		return
 	}
 	defer channel.Close()
-	go ssh.DiscardRequests(requests)
-	handle(channel)
+	handle(duplex.NewChannel(channel, requests))
 }
 
 type nothing struct{}
@@ -146,6 +145,8 @@ func (s *Server) handler(call string) func(io.ReadWriteCloser) {
 		return simple(func(nothing) ([]protocol.ProcessInfo, error) { return s.processes.List(), nil })
 	case protocol.CallAttach:
 		return withRequest(s.attach)
+	case protocol.CallForward:
+		return withRequest(forward)
 	case protocol.CallKill:
 		return simple(func(id string) (nothing, error) { return nothing{}, s.processes.Kill(id) })
 	}

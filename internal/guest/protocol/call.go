@@ -23,6 +23,7 @@ const (
 	CallProcesses     = "processes@sbx"      // nothing → []ProcessInfo
 	CallAttach        = "attach@sbx"         // an ID → nothing, then frames both ways
 	CallKill          = "kill@sbx"           // an ID → nothing
+	CallForward       = "forward@sbx"        // Forward → nothing, then bytes or Datagrams both ways
 )
 
 // EgressChannel is the type of SSH channel that a relayed guest opens for each

@@ -62,8 +62,10 @@ type Setup struct {
 // Volume is storage that belongs to agent.
 type Volume struct {
 	Path string `json:"path"`
-	// Mode is a new volume's Unix mode; 0 keeps the engine's.
-	Mode uint32 `json:"mode,omitempty"`
+	// Mode is the Unix mode at every start. 0 leaves a disk volume's alone,
+	// and means 1777 for a tmpfs.
+	Mode  uint32 `json:"mode,omitempty"`
+	Tmpfs bool   `json:"tmpfs,omitempty"`
 }
 
 // ProcessSpec describes a process to start.

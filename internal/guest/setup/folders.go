@@ -3,6 +3,7 @@
 package setup
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,34 +12,52 @@ import (
 	"github.com/sbx/sbx/internal/guest/protocol"
 )
 
-// claimVolumes gives agent the volumes that are still as the engine made them: root's.
+// imageAgentUID is agent's number in an image.
+const imageAgentUID = 1000
+
+// claimVolumes gives agent its volumes, and sets their modes, which an engine
+// takes from the image's folder when it mounts a tmpfs or an empty volume.
 func (s *system) claimVolumes(volumes []protocol.Volume) error {
 	for _, volume := range volumes {
-		path := s.resolve(volume.Path)
-		if s.isHosts(path) {
-			continue
-		}
-		info, err := os.Stat(path)
-		if err != nil {
-			return err
-		}
-		uid, _ := owner(info)
-		// The owner does not tell when agent is root or has been given its whole home.
-		content, err := protocol.ReadFolder(path)
-		isNew := (uid == 0 && s.uid != 0) || (err == nil && len(content.Names) == 0)
-		if !isNew {
-			continue
-		}
-		if volume.Mode != 0 {
-			if err := syscall.Chmod(path, volume.Mode&0o7777); err != nil {
-				return &os.PathError{Op: "chmod", Path: path, Err: err}
+		if path := s.resolve(volume.Path); !s.isHosts(path) {
+			if err := s.claimVolume(path, volume); err != nil {
+				return err
 			}
-		}
-		if err := s.give(path); err != nil {
-			return err
 		}
 	}
 	return nil
+}
+
+func (s *system) claimVolume(resolved string, volume protocol.Volume) error {
+	info, err := os.Stat(resolved)
+	if err != nil {
+		return err
+	}
+	uid, _ := owner(info)
+	switch {
+	case uid == imageAgentUID && uid != s.uid:
+		// The engine filled it from a folder that it hid when agent was renumbered.
+		err = s.giveTree(resolved, func(uid int) bool { return uid == imageAgentUID })
+	case uid == 0 || volume.Tmpfs || isEmpty(resolved):
+		// Otherwise it holds the data of another user, such as a database's.
+		err = s.give(resolved)
+	}
+	mode := volume.Mode & 0o7777
+	if volume.Tmpfs {
+		mode = cmp.Or(mode, 0o1777)
+	}
+	if err != nil || mode == 0 {
+		return err
+	}
+	if err := syscall.Chmod(resolved, mode); err != nil {
+		return &os.PathError{Op: "chmod", Path: resolved, Err: err}
+	}
+	return nil
+}
+
+func isEmpty(folder string) bool {
+	content, err := protocol.ReadFolder(folder)
+	return err == nil && len(content.Names) == 0
 }
 
 // openParents lets agent reach every mount, and own the folders that the engine

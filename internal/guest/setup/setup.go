@@ -38,8 +38,9 @@ func Apply(root, npmPrefix string, wanted protocol.Setup) error {
 		apply   func() error
 	}{
 		{"the user agent", func() error { return s.ensureAgent(owned) }},
-		{"volumes", func() error { return s.claimVolumes(wanted.Volumes) }},
 		{"the folders above mounts", s.openParents},
+		// A volume may be one of those folders, and its own mode wins.
+		{"volumes", func() error { return s.claimVolumes(wanted.Volumes) }},
 		{"shells", s.configureShells},
 		{"sudo", s.configureSudo},
 		{"trusted certificates", func() error { return s.trust(wanted.Certificates) }},
