@@ -23,19 +23,31 @@ const (
 	labelSandbox = "sbx.sandbox"
 	labelName    = "sbx.name"
 	labelRole    = "sbx.role"
+	// labelGeneration is that of the instance that made the thing.
+	labelGeneration = "sbx.generation"
 
 	roleInstance = "instance"
 	roleHelper   = "helper"
 	roleVolume   = "volume"
+	roleGuest    = "guest" // a volume that delivers the guest to one instance
+	roleSnapshot = "snapshot"
+
+	guestUser   = "0:0"
+	guestFolder = "/"
 
 	// pidsLimit stops a fork bomb and is far above a parallel build's threads.
 	pidsLimit = 16384
+	// minNanoCPUs is the smallest share that the kernel can give.
+	minNanoCPUs = 1e7
 	// stopSeconds is how long the guest has between SIGTERM and SIGKILL.
 	stopSeconds = 10
 )
 
 func (b *Backend) labels(instance sandbox.Instance, role string) map[string]string {
-	return map[string]string{labelHome: b.options.HomeID, labelSandbox: instance.ID, labelName: instance.Name, labelRole: role}
+	return map[string]string{
+		labelHome: b.options.HomeID, labelSandbox: instance.ID, labelName: instance.Name,
+		labelRole: role, labelGeneration: strconv.Itoa(instance.Generation),
+	}
 }
 
 // slug keeps at most limit ASCII letters, digits and inner hyphens of text.
@@ -50,7 +62,7 @@ func slug(text string, limit int) string {
 }
 
 func containerName(instance sandbox.Instance) string {
-	return "sbx-" + slug(instance.Name, 63) + "-" + slug(instance.ID, 12)
+	return "sbx-" + slug(instance.Name, 63) + "-" + slug(instance.ID, 12) + strings.TrimPrefix(instance.Key(), instance.ID)
 }
 
 // volumeName is the same for every container that a sandbox ever has.
@@ -69,9 +81,10 @@ func (b *Backend) volumeMount(instance sandbox.Instance, target string) mount.Mo
 }
 
 func (b *Backend) guestVolume(instance sandbox.Instance, target string) mount.Mount {
-	volume := b.volumeMount(instance, target)
-	volume.VolumeOptions.NoCopy = true
-	return volume
+	return mount.Mount{
+		Type: mount.TypeVolume, Source: b.volumeName(instance.Key(), target), Target: target,
+		VolumeOptions: &mount.VolumeOptions{Labels: b.labels(instance, roleGuest), NoCopy: true},
+	}
 }
 
 func (b *Backend) bindMount(share sandbox.Mount) mount.Mount {
@@ -93,8 +106,8 @@ func (b *Backend) containerConfig(instance sandbox.Instance, role string) *conta
 		Image:      instance.Image,
 		Hostname:   hostname(instance),
 		Labels:     b.labels(instance, role),
-		User:       "0:0",
-		WorkingDir: "/",
+		User:       guestUser,
+		WorkingDir: guestFolder,
 		Entrypoint: []string{protocol.BinaryPath},
 		Cmd:        []string{"init", transport},
 		StopSignal: "SIGTERM",
@@ -148,6 +161,24 @@ func (b *Backend) hostConfig(instance sandbox.Instance, guestPath string) (*cont
 	return host, nil
 }
 
+// adoptImageVolumes makes the volumes that an image declares the sandbox's own.
+// Anonymous ones would go with the container, and no snapshot holds their files.
+func (b *Backend) adoptImageVolumes(host *container.HostConfig, instance sandbox.Instance, declared []string) {
+	taken := map[string]bool{}
+	for target := range host.Tmpfs {
+		taken[path.Clean(target)] = true
+	}
+	for _, existing := range host.Mounts {
+		taken[path.Clean(existing.Target)] = true
+	}
+	for _, target := range declared {
+		if target = path.Clean(target); path.IsAbs(target) && !taken[target] {
+			taken[target] = true
+			host.Mounts = append(host.Mounts, b.volumeMount(instance, target))
+		}
+	}
+}
+
 // tmpfsOptions lifts the engine's default of noexec, which breaks builds.
 func tmpfsOptions(volume sandbox.Volume) string {
 	options := "rw,exec,nosuid,nodev"
@@ -167,6 +198,11 @@ func (b *Backend) resources(limits sandbox.Resources) (container.Resources, erro
 		NanoCPUs:   int64(min(limits.CPUs, float64(b.cpus)) * 1e9),
 		Memory:     limits.MemoryBytes,
 		MemorySwap: limits.MemoryBytes,
+	}
+	if !b.controls.cpu {
+		resources.NanoCPUs = 0 // the engine would refuse it; Unenforced tells the user
+	} else if limits.CPUs > 0 {
+		resources.NanoCPUs = max(resources.NanoCPUs, minNanoCPUs)
 	}
 	count, err := strconv.Atoi(cmp.Or(limits.GPU, "0"))
 	if limits.GPU == "all" {

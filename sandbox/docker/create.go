@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"strings"
+	"time"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
@@ -23,13 +24,17 @@ import (
 // engine lacks a mount's source, and never creates one.
 //
 // An engine finishes a request whose client has left. So a cancelled Create
-// returns only once its current request is answered, and a Remove that
-// follows finds all that was made.
+// returns only once its current request is answered, and a Remove or
+// Prune that follows finds all that was made.
 func (b *Backend) Create(ctx context.Context, instance sandbox.Instance) error {
 	if instance.ID == "" {
 		return errors.New("create a container: the sandbox has no ID")
 	}
-	guestPath, err := b.guestFor(ctx, instance)
+	image, declared, err := b.inspectImage(ctx, instance.Image)
+	if err != nil {
+		return err
+	}
+	guestPath, err := b.guestFor(ctx, image)
 	if err != nil {
 		return err
 	}
@@ -37,6 +42,7 @@ func (b *Backend) Create(ctx context.Context, instance sandbox.Instance) error {
 	if err != nil {
 		return err
 	}
+	b.adoptImageVolumes(host, instance, declared)
 	if instance.SocketFolder == "" {
 		if err := b.fillGuestVolume(ctx, instance, guestPath); err != nil {
 			return err
@@ -46,23 +52,23 @@ func (b *Backend) Create(ctx context.Context, instance sandbox.Instance) error {
 	return err
 }
 
-func (b *Backend) guestFor(ctx context.Context, instance sandbox.Instance) (string, error) {
+func (b *Backend) guestFor(ctx context.Context, image sandbox.Image) (string, error) {
 	if b.options.Guest == nil {
 		return "", errors.New("create a container: the back end was given no guest")
-	}
-	image, err := b.Image(ctx, instance.Image)
-	if err != nil {
-		return "", err
 	}
 	return b.options.Guest(ctx, image.Architecture)
 }
 
 // uninterrupted runs one request to its end, unless ctx has already ended.
 func uninterrupted(ctx context.Context, request func(context.Context) error) error {
+	return uninterruptedFor(ctx, changeTimeout, request)
+}
+
+func uninterruptedFor(ctx context.Context, limit time.Duration, request func(context.Context) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), changeTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
 	defer cancel()
 	return request(ctx)
 }

@@ -1,11 +1,12 @@
 // Package docker runs sandboxes as containers of a Docker engine.
 //
 // [Resolve] finds the engine from a user's environment, and [Connect] returns
-// a [Backend] for it. Every container and volume carries the labels sbx.home
-// and sbx.sandbox, and a back end touches only those of its own home.
+// a [Backend] for it. Every container, volume and snapshot carries the labels
+// sbx.home and sbx.sandbox, and a back end touches only those of its own home.
 package docker
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -46,12 +47,14 @@ type Options struct {
 	Guest func(ctx context.Context, arch string) (path string, err error)
 }
 
-// Backend is a [sandbox.Backend] and [sandbox.ImageStore] on one engine.
+// Backend is a [sandbox.Backend], with all its optional abilities, on one engine.
 type Backend struct {
-	client  *client.Client
-	options Options
-	engine  sandbox.Engine
-	cpus    int
+	client       *client.Client
+	options      Options
+	engine       sandbox.Engine
+	cpus         int
+	controls     controls
+	architecture string
 	// registryPatience is how long a pull waits for a registry's first word.
 	registryPatience time.Duration
 }
@@ -59,6 +62,9 @@ type Backend struct {
 var (
 	_ sandbox.Backend    = (*Backend)(nil)
 	_ sandbox.ImageStore = (*Backend)(nil)
+	_ sandbox.Replacer   = (*Backend)(nil)
+	_ sandbox.Enforcer   = (*Backend)(nil)
+	_ sandbox.Builder    = (*Backend)(nil)
 )
 
 // Connect checks that the engine answers and can run sandboxes. It takes
@@ -146,6 +152,8 @@ func (b *Backend) handshake(caller context.Context) error {
 	}
 	b.engine = describeEngine(host, info, runtime.GOOS, localKernel())
 	b.cpus = info.NCPU
+	b.controls = controls{cpu: info.CPUCfsQuota && info.CPUCfsPeriod, memory: info.MemoryLimit, swap: info.SwapLimit, pids: info.PidsLimit}
+	b.architecture = cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm"}[info.Architecture], info.Architecture)
 	return nil
 }
 

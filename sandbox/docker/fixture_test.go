@@ -129,7 +129,7 @@ func (f fixture) start(instance sandbox.Instance) func(string) string {
 	f.t.Helper()
 	check(f.t, f.Start(f.t.Context(), instance))
 	ctx, cancel := context.WithCancel(f.t.Context())
-	conn, err := f.Relay(ctx, instance.ID)
+	conn, err := f.Relay(ctx, instance.Key())
 	cancel() // the connection outlives it
 	check(f.t, err)
 	ask := converse(f.t, conn)

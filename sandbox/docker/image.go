@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 
 	"github.com/containerd/errdefs"
 	distribution "github.com/distribution/reference"
@@ -26,22 +28,31 @@ func checkReference(reference string) error {
 
 // Image describes an image that the engine has, or wraps [sandbox.ErrNoImage].
 func (b *Backend) Image(ctx context.Context, reference string) (sandbox.Image, error) {
+	found, _, err := b.inspectImage(ctx, reference)
+	return found, err
+}
+
+// inspectImage also returns the paths of the volumes that the image declares.
+func (b *Backend) inspectImage(ctx context.Context, reference string) (result sandbox.Image, volumes []string, err error) {
 	if err := checkReference(reference); err != nil {
-		return sandbox.Image{}, err
+		return result, nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	found, err := b.client.ImageInspect(ctx, reference)
 	if errdefs.IsNotFound(err) {
-		return sandbox.Image{}, fmt.Errorf("%w: %s", sandbox.ErrNoImage, reference)
+		return result, nil, fmt.Errorf("%w: %s", sandbox.ErrNoImage, reference)
 	} else if err != nil {
-		return sandbox.Image{}, b.explain("inspect the image "+reference, err)
+		return result, nil, b.explain("inspect the image "+reference, err)
 	}
-	result := sandbox.Image{ID: found.ID, Architecture: found.Architecture}
+	result = sandbox.Image{ID: found.ID, Architecture: found.Architecture}
 	if config := found.Config; config != nil {
-		result.ImageConfig = sandbox.ImageConfig{Env: config.Env, User: config.User, WorkingDir: config.WorkingDir}
+		result.ImageConfig = withoutFillers(sandbox.ImageConfig{
+			Env: config.Env, User: config.User, WorkingDir: config.WorkingDir, Command: slices.Concat(config.Entrypoint, config.Cmd),
+		}, config.Labels[labelUnset])
+		volumes = slices.Sorted(maps.Keys(config.Volumes))
 	}
-	return result, nil
+	return result, volumes, nil
 }
 
 // Import stores a root file system as an image of the engine's architecture.
@@ -63,26 +74,34 @@ func (b *Backend) Import(ctx context.Context, rootFS io.Reader, reference string
 
 // Commit stores a container's files as an image. The engine adds the variables
 // of the container's own image that config does not set.
-func (b *Backend) Commit(ctx context.Context, id, reference string, config sandbox.ImageConfig) error {
-	containerID, err := b.find(ctx, id)
+func (b *Backend) Commit(ctx context.Context, key, reference string, config sandbox.ImageConfig) error {
+	containerID, err := b.find(ctx, key)
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	// The engine fills each gap from the container, so leave none that matters.
-	_, err = b.client.ContainerCommit(ctx, containerID, container.CommitOptions{Reference: reference, Config: &container.Config{
-		Env: config.Env, User: config.User, WorkingDir: config.WorkingDir,
-		Entrypoint: []string{},
-		Cmd:        []string{"/bin/sh"},
-		Labels:     map[string]string{labelHome: "", labelSandbox: "", labelName: "", labelRole: ""},
-	}})
+	nobodys := map[string]string{labelHome: "", labelSandbox: "", labelName: "", labelRole: "", labelGeneration: "", labelParent: "", labelUnset: ""}
+	_, err = b.client.ContainerCommit(ctx, containerID, container.CommitOptions{Reference: reference, Config: storedConfig(config, nobodys)})
 	return b.explainInstance("store the image "+reference, err)
 }
 
-// event is one line of the engine's answer to a pull or an import.
+const fillerCommand = "/bin/sh"
+
+// storedConfig leaves no gap through which the guest's command could get into
+// an image: the engine fills each from the container.
+func storedConfig(config sandbox.ImageConfig, labels map[string]string) *container.Config {
+	command := config.Command
+	if len(command) == 0 {
+		command = []string{fillerCommand}
+	}
+	return &container.Config{Env: config.Env, User: config.User, WorkingDir: config.WorkingDir, Entrypoint: []string{}, Cmd: command, Labels: labels}
+}
+
+// event is one line of the engine's answer to a pull, an import or a build.
 type event struct {
 	ID             string
+	Stream         string
 	Status         string
 	Error          string
 	ProgressDetail struct{ Current, Total int64 }

@@ -35,16 +35,22 @@ func (b *Backend) list(ctx context.Context, labels ...string) ([]container.Summa
 	return containers, b.explain("list containers", err)
 }
 
-// find returns the ID of a sandbox's container.
-func (b *Backend) find(ctx context.Context, id string) (string, error) {
-	containers, err := b.list(ctx, labelSandbox+"="+id, labelRole+"="+roleInstance)
+// find returns the ID of an instance's container.
+func (b *Backend) find(ctx context.Context, key string) (string, error) {
+	containers, err := b.list(ctx, labelRole+"="+roleInstance)
 	if err != nil {
 		return "", err
 	}
-	if len(containers) == 0 {
-		return "", fmt.Errorf("%w from the Docker engine at %s", sandbox.ErrNoInstance, b.engine.Address)
+	for _, found := range containers {
+		if keyOf(found) == key {
+			return found.ID, nil
+		}
 	}
-	return containers[0].ID, nil
+	return "", fmt.Errorf("%w from the Docker engine at %s", sandbox.ErrNoInstance, b.engine.Address)
+}
+
+func keyOf(found container.Summary) string {
+	return sandbox.Instance{ID: found.Labels[labelSandbox], Generation: generation(found.Labels)}.Key()
 }
 
 // explainInstance is explain for a request about a container that find found.
@@ -57,7 +63,7 @@ func (b *Backend) explainInstance(action string, err error) error {
 
 // Start starts a sandbox's container, and does nothing to a running one.
 func (b *Backend) Start(ctx context.Context, instance sandbox.Instance) error {
-	id, err := b.find(ctx, instance.ID)
+	id, err := b.find(ctx, instance.Key())
 	if err != nil {
 		return err
 	}
@@ -65,8 +71,10 @@ func (b *Backend) Start(ctx context.Context, instance sandbox.Instance) error {
 	err = uninterrupted(ctx, start)
 	if b.unseenMount(err) != nil && instance.SocketFolder != "" {
 		// The mounted guest lives in a cache, which asking for it fills again.
-		if _, guestErr := b.guestFor(ctx, instance); guestErr == nil {
-			err = uninterrupted(ctx, start)
+		if image, missing := b.Image(ctx, instance.Image); missing == nil {
+			if _, missing = b.guestFor(ctx, image); missing == nil {
+				err = uninterrupted(ctx, start)
+			}
 		}
 	}
 	if unseen := b.unseenMount(err); unseen != nil {
@@ -77,17 +85,18 @@ func (b *Backend) Start(ctx context.Context, instance sandbox.Instance) error {
 	switch {
 	case !refused || hint.Of(err) != "":
 		return err
-	case instance.Resources.GPU != "" && strings.Contains(strings.ToLower(err.Error()), "gpu"):
-		return hint.With(err, "install the GPU's container toolkit on the engine's machine, or ask for no GPU")
+	case instance.Resources.GPU != "" && mentions(err, "could not select device driver", "nvidia-container", "gpu vendor"):
+		return hint.With(fmt.Errorf("%w: %w", sandbox.ErrNoGPU, err), "install the GPU's container toolkit on the engine's machine, or ask for no GPU")
 	case instance.Privileged:
-		return hint.With(err, "check that the engine can run privileged containers, or leave out the kit that asks for one")
+		return hint.With(fmt.Errorf("the engine could not start a privileged container: %w", err),
+			"use an engine that allows them (try `docker run --privileged`), or leave out the kit that sets security.privileged")
 	}
 	return err
 }
 
 // Stop sends the guest SIGTERM, and SIGKILL ten seconds after.
-func (b *Backend) Stop(ctx context.Context, id string) error {
-	containerID, err := b.find(ctx, id)
+func (b *Backend) Stop(ctx context.Context, key string) error {
+	containerID, err := b.find(ctx, key)
 	if err != nil {
 		return err
 	}
@@ -102,8 +111,14 @@ func (b *Backend) Stop(ctx context.Context, id string) error {
 	return b.explainInstance("stop the container", err)
 }
 
-// Remove deletes a sandbox's containers and volumes. Finding none is a success.
+// Remove deletes a sandbox's containers, volumes and snapshots. Finding none is a success.
 func (b *Backend) Remove(ctx context.Context, id string) error {
+	return b.sweep(ctx, id, "", func(map[string]string) bool { return false })
+}
+
+// sweep deletes what a sandbox has, but for the containers and volumes whose
+// labels spare accepts, and the snapshots that make up the image keepImage.
+func (b *Backend) sweep(ctx context.Context, id, keepImage string, spare func(labels map[string]string) bool) error {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	containers, err := b.list(ctx, labelSandbox+"="+id)
@@ -111,6 +126,10 @@ func (b *Backend) Remove(ctx context.Context, id string) error {
 		return err
 	}
 	for _, found := range containers {
+		// A user who runs a snapshot gets a container with its labels.
+		if found.Labels[labelRole] == roleSnapshot || spare(found.Labels) {
+			continue
+		}
 		if err := b.removeContainer(ctx, found.ID); err != nil {
 			return err
 		}
@@ -123,11 +142,14 @@ func (b *Backend) Remove(ctx context.Context, id string) error {
 	}
 	var failures []error
 	for _, found := range volumes.Volumes {
+		if spare(found.Labels) {
+			continue
+		}
 		if err := b.client.VolumeRemove(ctx, found.Name, false); !errdefs.IsNotFound(err) {
 			failures = append(failures, b.explain("remove the volume "+found.Name, err))
 		}
 	}
-	return errors.Join(failures...)
+	return errors.Join(append(failures, b.removeSnapshots(ctx, id, keepImage))...)
 }
 
 // removeContainer also takes the container's anonymous volumes.
@@ -151,7 +173,7 @@ func (b *Backend) removeContainer(ctx context.Context, containerID string) error
 	}
 }
 
-// States reports this home's containers by sandbox ID.
+// States reports this home's containers by key.
 func (b *Backend) States(ctx context.Context) (map[string]sandbox.State, error) {
 	containers, err := b.list(ctx, labelRole+"="+roleInstance)
 	if err != nil {
@@ -163,15 +185,15 @@ func (b *Backend) States(ctx context.Context) (map[string]sandbox.State, error) 
 		if found.State == container.StateRunning || found.State == container.StatePaused {
 			state = sandbox.StateRunning
 		}
-		states[found.Labels[labelSandbox]] = state
+		states[keyOf(found)] = state
 	}
 	return states, nil
 }
 
 // Wait returns once the container is not running, with the last lines that
 // the guest printed. They are untrusted.
-func (b *Backend) Wait(ctx context.Context, id string) (string, error) {
-	containerID, err := b.find(ctx, id)
+func (b *Backend) Wait(ctx context.Context, key string) (string, error) {
+	containerID, err := b.find(ctx, key)
 	if err != nil {
 		return "", err
 	}

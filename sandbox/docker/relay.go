@@ -15,16 +15,16 @@ import (
 
 // Relay runs the guest's relay in the container, and returns its standard
 // input and output. If the relay ends with a complaint, Read returns that.
-func (b *Backend) Relay(ctx context.Context, id string) (io.ReadWriteCloser, error) {
+func (b *Backend) Relay(ctx context.Context, key string) (io.ReadWriteCloser, error) {
 	const action = "open a relay to the sandbox"
-	containerID, err := b.find(ctx, id)
+	containerID, err := b.find(ctx, key)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	exec, err := b.client.ContainerExecCreate(ctx, containerID, container.ExecOptions{
-		User: "0:0", WorkingDir: "/", Cmd: []string{protocol.BinaryPath, "relay"},
+		User: guestUser, WorkingDir: guestFolder, Cmd: []string{protocol.BinaryPath, "relay"},
 		AttachStdin: true, AttachStdout: true, AttachStderr: true,
 	})
 	if err != nil {
