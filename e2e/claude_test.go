@@ -90,6 +90,10 @@ func TestClaudeFinishesATurnWithAKeyItNeverSees(t *testing.T) {
 	equal(t, "the variable", u.sh(box.Name, "echo $ANTHROPIC_API_KEY"), "proxy-managed")
 	contains(t, u.sh(box.Name, "team-check; cat ../CLAUDE.md ../kits-memory/team-config.md"), "team-check:", "## Kits", "# Team rules")
 	u.noTrace(box, key, turn.stdout+turn.stderr)
+
+	u.must("recreate", box.Name, "--yes")
+	u.must(append(run, "--", "--continue", "-p", "And again.")...)
+	contains(t, u.sh(box.Name, "grep -l 'And again' ~/.claude/projects/*/*.jsonl | xargs cat"), "Write a greeting.")
 }
 
 func TestClaudeOpensAtItsPromptInATerminal(t *testing.T) {

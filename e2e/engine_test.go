@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/image"
 	"github.com/docker/docker/api/types/volume"
 	"github.com/docker/docker/client"
 	"github.com/docker/docker/pkg/stdcopy"
@@ -94,6 +95,13 @@ func (u *user) nothingLeft(sandboxID string) {
 	for _, found := range volumes.Volumes {
 		if labelled(found.Labels, sandboxID) {
 			left = append(left, found.Name)
+		}
+	}
+	images, err := e.ImageList(u.t.Context(), image.ListOptions{All: true})
+	check(u.t, err)
+	for _, found := range images {
+		if labelled(found.Labels, sandboxID) {
+			left = append(left, found.ID)
 		}
 	}
 	for _, path := range []string{home.Home{Folder: u.state}.SandboxFolder(sandboxID), filepath.Join(idmap.Root(), sandboxID)} {

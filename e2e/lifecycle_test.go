@@ -104,10 +104,14 @@ setup:
 func TestFailedCreationPutsWorkspaceFilesBack(t *testing.T) {
 	u := newUser(t)
 	writeFile(t, filepath.Join(u.work, "a.txt"), "mine")
-	u.refused(u.doomed(`setup: {install: [{command: 'cd "$WORKSPACE_DIR"; `+tellID+`; mkdir -m 555 z'}]}`,
+	writeFile(t, filepath.Join(u.work, "settings"), "also mine")
+	u.refused(u.doomed(`setup:
+  install: [{command: 'cd "$WORKSPACE_DIR"; `+tellID+`; mkdir -m 555 z'}]
+  files: [{path: "`+u.work+`/settings"}, {path: "`+u.work+`/b/c/stub"}]`,
 		"files/workspace/a.txt", "the kit's", "files/workspace/b/new.txt", "new", "files/workspace/z/locked.txt", "new"),
 		"kit doomed", "files/workspace", "locked.txt")
 	equal(t, "the replaced file", readFile(t, filepath.Join(u.work, "a.txt")), "mine")
+	equal(t, "the file that setup.files replaced", readFile(t, filepath.Join(u.work, "settings")), "also mine")
 	equal(t, "the added folder is left", exists(filepath.Join(u.work, "b")), false)
 	u.creationLeftNothing()
 }
@@ -152,6 +156,8 @@ func TestContainerRemovedBehindOurBack(t *testing.T) {
 	check(t, e.ContainerRemove(t.Context(), e.container(box.ID), container.RemoveOptions{Force: true}))
 	equal(t, "status", u.sandboxes()[0].Status, "missing")
 	u.refused([]string{"start", "box"}, "missing", "sbx rm box")
+	u.must("recreate", "box", "--yes")
+	equal(t, "after recreating", u.sh("box", "echo $SANDBOX_ID"), box.ID)
 	u.must("rm", "-f", "box")
 	u.nothingLeft(box.ID)
 }

@@ -108,3 +108,13 @@ func TestLocalTemplateMeetsTheImageContract(t *testing.T) {
 		t.Errorf("the template was built twice: %s", again)
 	}
 }
+
+func TestBlockedSetupFileDoesNotLockTheUserOut(t *testing.T) {
+	u := newUser(t)
+	u.create("box", "--kit", u.mixin("conf", "setup: {files: [{path: /home/agent/conf}]}"))
+	u.sh("box", "rm ~/conf; mkdir ~/conf")
+	u.must("stop", "box")
+	started := u.run("exec", "box", "rmdir", "/home/agent/conf")
+	equal(t, "exit code", started.code, 0)
+	contains(t, started.stderr, "kit conf", "setup.files[0]", "/home/agent/conf")
+}

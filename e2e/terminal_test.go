@@ -96,6 +96,13 @@ func (s *screen) expect(text string) {
 	s.t.Fatalf("no %q on the screen:\n%s", text, s.text())
 }
 
+// hangUp closes the window.
+func (s *screen) hangUp() {
+	check(s.t, s.window.Close())
+	s.tty.WriteString("wakes the window's reader, which holds it open")
+	s.command.Wait()
+}
+
 // wait returns the exit code, and checks that the terminal is as it was.
 func (s *screen) wait() int {
 	s.t.Helper()
@@ -211,6 +218,39 @@ func TestAgentOutlivesItsTerminalAndTheDaemon(t *testing.T) {
 		second.expect("still-kept2")
 		equal(t, "exit code", second.wait(), 5)
 	})
+}
+
+func TestClosingTheWindowLeavesTheAgentRunning(t *testing.T) {
+	u := newUser(t)
+	u.must("policy", "init", "deny-all")
+	first := u.terminal(24, 80, "run", "shell")
+	first.expect("$ ")
+	first.send("memory=kept$((1+1)); echo $memory\r")
+	first.expect("kept2")
+	first.hangUp()
+
+	other := u.terminal(24, 80, "run", "shell", "--", "-c", "true")
+	other.expect("an earlier agent is still running")
+	equal(t, "exit code", other.wait(), 0)
+
+	second := u.terminal(24, 80, "run", "shell", "-e", "ANTHROPIC_API_KEY="+newKey())
+	second.expect("resuming")
+	eventually(t, "the second terminal", func() bool { return second.state() != second.before })
+	second.send("echo again-$memory\r")
+	second.expect("again-kept2")
+}
+
+func TestProgramThatSuspendsItselfCarriesOn(t *testing.T) {
+	u := newUser(t)
+	u.create("box")
+	// As Claude Code does on Ctrl-Z, though no shell is there to say fg.
+	s := u.terminal(24, 80, "exec", "-it", "box", "python3", "-c", `import os, signal, tty
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCONT]); tty.setraw(0); print("ready", flush=True)
+os.read(0, 1); os.kill(0, signal.SIGTSTP); signal.sigwait([signal.SIGCONT]); print("continued")`)
+	s.expect("ready")
+	s.send("\x1a")
+	s.expect("continued")
+	equal(t, "exit code", s.wait(), 0)
 }
 
 func TestNoOutputIsLostAcrossADaemonCrash(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -128,4 +129,45 @@ func TestEngineThatCannotSeeTheWorkspaceIsNoticed(t *testing.T) {
 	}
 	equal(t, "sandboxes", len(u.sandboxes()), 0)
 	equal(t, "the engine made the missing folder", exists(filepath.Join(other, "missing")), false)
+}
+
+func TestReplacedWorkspaceIsNoticed(t *testing.T) {
+	u := newUser(t)
+	project := filepath.Join(u.home, "project")
+	writeFile(t, filepath.Join(project, "first"), "")
+	u.must("create", "shell", project, "--name", "box")
+	for name, replace := range map[string]func(){
+		"moved":              func() { check(t, os.Rename(project, project+".old")) },
+		"deleted":            func() { check(t, os.RemoveAll(project)) },
+		"deleted, no daemon": func() { u.must("daemon", "stop"); check(t, os.RemoveAll(project)) },
+	} {
+		replace()
+		writeFile(t, filepath.Join(project, name), "")
+		contains(t, u.run("exec", "box", "ls").stderr, "was replaced", "sbx stop box")
+		u.must("stop", "box")
+		equal(t, "after a stop", u.sh("box", "ls"), name)
+	}
+}
+
+func TestNestedWorkspaceNeedsItsMountPoint(t *testing.T) {
+	u := newUser(t)
+	docs := filepath.Join(u.home, "docs")
+	writeFile(t, filepath.Join(docs, "guide"), "")
+	create := []string{"create", "shell", ".", docs + ":" + u.work + "/docs:ro", "--name", "box"}
+	u.refused(create, "create "+u.work+"/docs")
+	check(t, os.Mkdir(filepath.Join(u.work, "docs"), 0o755))
+	u.must(create...)
+	equal(t, "inside", u.sh("box", "ls docs"), "guide")
+}
+
+func TestLinkedWorktreeSaysWhatElseToShare(t *testing.T) {
+	u := newUser(t)
+	linked, repository := filepath.Join(u.home, "linked"), filepath.Join(u.work, ".git")
+	git := exec.Command("sh", "-ec", `git init -q; git -c user.name=t -c user.email=t@example.test commit -q --allow-empty -m first; git worktree add -q "$0"`, linked)
+	git.Dir, git.Env = u.work, u.env
+	check(t, git.Run())
+	contains(t, u.run("run", "shell", linked, "--rm", "--", "-c", "true").stderr, "git will not work", repository)
+	shared := u.run("run", "shell", linked, repository, "--rm", "--", "-c", "git log --format=%s")
+	equal(t, "as advised", shared.stdout, "first\n")
+	equal(t, "the notice is repeated", strings.Contains(shared.stderr, "git will not work"), false)
 }

@@ -10,80 +10,105 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/sbx/sbx/internal/hint"
-	"github.com/sbx/sbx/kit"
 )
 
-// workspaceBackup remembers what the kits' files/workspace trees change in the
-// host's folder, so that nothing is lost and a failed creation can be undone.
-// The sandbox can write there too, so every access goes through an os.Root.
-type workspaceBackup struct {
-	workspace string
-	folder    string
-	files     []kit.File
-	added     []string // files and folders, parents first
-	replaced  []replacedFile
+// hostFile is a path below a workspace on the host. The sandbox can write
+// there too, so every access goes through an os.Root.
+type hostFile struct{ workspace, name string }
+
+func (f hostFile) String() string { return filepath.Join(f.workspace, f.name) }
+
+// onHost finds the writable workspace that a path in the sandbox lies in.
+func onHost(mounts []Mount, inside string) (file hostFile, found bool) {
+	deepest := ""
+	for _, mount := range mounts {
+		if within(mount.Target, inside) && len(mount.Target) > len(deepest) {
+			deepest = mount.Target
+			file, found = hostFile{mount.Source, path.Clean("./" + strings.TrimPrefix(inside, deepest))}, !mount.ReadOnly
+		}
+	}
+	return file, found
 }
 
-type replacedFile struct {
-	kit.File
-	oldMode fs.FileMode
+// backup remembers what kits' files change in the host's folders, so that
+// nothing is lost and a failed creation can be undone.
+type backup struct {
+	mounts   []Mount
+	folder   string
+	added    []hostFile // files and folders, parents first
+	replaced map[hostFile]fs.FileMode
+	noted    map[hostFile]bool
 }
 
-func newWorkspaceBackup(config Config, folder string) *workspaceBackup {
-	if len(config.Instance.Mounts) == 0 {
-		return &workspaceBackup{}
-	}
-	return &workspaceBackup{workspace: config.Instance.Mounts[0].Source, folder: folder, files: config.Plan.WorkspaceFiles}
+func newBackup(mounts []Mount, folder string) *backup {
+	return &backup{mounts: mounts, folder: folder, replaced: map[hostFile]fs.FileMode{}, noted: map[hostFile]bool{}}
 }
 
-// survey finds out which files would be added and which replaced.
-func (b *workspaceBackup) survey() error {
-	b.added, b.replaced = nil, nil
-	if len(b.files) == 0 {
-		return nil
-	}
-	root, err := os.OpenRoot(b.workspace)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	noted := map[string]bool{}
-	for _, file := range b.files {
-		info, err := root.Stat(file.Path)
-		if errors.Is(err, fs.ErrNotExist) {
-			b.noteMissing(root, file.Path, noted)
+// copyOf is where a replaced file is kept: below the folder, under its whole path.
+func (b *backup) copyOf(file hostFile) hostFile {
+	return hostFile{b.folder, strings.TrimPrefix(file.String(), "/")}
+}
+
+// protect copies away the host's files that are about to be replaced, and names them.
+func (b *backup) protect(files []kitFile, report func(Progress)) error {
+	for _, file := range files {
+		target, found := onHost(b.mounts, file.Path)
+		if !found || b.noted[target] {
 			continue
 		}
-		if err == nil && !info.Mode().IsRegular() {
-			err = errors.New("it is not a plain file")
+		if err := b.protectOne(target, file); err != nil {
+			return hint.With(fmt.Errorf("kit %s: %s cannot replace %s: %w", file.kit, file.field, target, err), "move that out of the way, or leave the kit out")
 		}
-		if err != nil {
-			return hint.With(fmt.Errorf("kit %s: files/workspace/%s cannot replace %s: %w", file.Kit, file.Path, filepath.Join(b.workspace, file.Path), err),
-				"move that out of the way, or leave the kit out")
-		}
-		if !holds(root, file, info) {
-			b.replaced = append(b.replaced, replacedFile{file, info.Mode().Perm()})
+		if _, saved := b.replaced[target]; saved {
+			report(Progress{Kind: ProgressNotice, Text: fmt.Sprintf("kit %s replaces %s; your version is saved as %s", file.kit, target, b.copyOf(target))})
 		}
 	}
 	return nil
 }
 
-func (b *workspaceBackup) noteMissing(root *os.Root, name string, noted map[string]bool) {
-	if _, err := root.Lstat(name); !noted[name] && errors.Is(err, fs.ErrNotExist) {
-		noted[name] = true
-		b.noteMissing(root, path.Dir(name), noted)
-		b.added = append(b.added, name)
+func (b *backup) protectOne(target hostFile, file kitFile) error {
+	root, err := os.OpenRoot(target.workspace)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	info, err := root.Stat(target.name)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		b.noteMissing(root, target)
+		return nil
+	case err != nil:
+		return err
+	case file.OnlyIfMissing || holds(root, target.name, file, info):
+		return nil
+	}
+	if err := os.MkdirAll(b.folder, 0o700); err != nil {
+		return err
+	}
+	if err := copyFile(target, b.copyOf(target), info.Mode().Perm()); err != nil {
+		return err
+	}
+	b.noted[target], b.replaced[target] = true, info.Mode().Perm()
+	return nil
+}
+
+func (b *backup) noteMissing(root *os.Root, file hostFile) {
+	if _, err := root.Lstat(file.name); !b.noted[file] && errors.Is(err, fs.ErrNotExist) {
+		b.noted[file] = true
+		b.noteMissing(root, hostFile{file.workspace, path.Dir(file.name)})
+		b.added = append(b.added, file)
 	}
 }
 
-func holds(root *os.Root, file kit.File, info fs.FileInfo) bool {
+func holds(root *os.Root, name string, file kitFile, info fs.FileInfo) bool {
 	if info.Size() != int64(len(file.Content)) || uint32(info.Mode().Perm()) != file.Mode {
 		return false
 	}
-	existing, err := openPlain(root, file.Path, os.O_RDONLY, 0)
+	existing, err := openPlain(root, name, os.O_RDONLY, 0)
 	if err != nil {
 		return false
 	}
@@ -92,41 +117,16 @@ func holds(root *os.Root, file kit.File, info fs.FileInfo) bool {
 	return err == nil && bytes.Equal(content, file.Content)
 }
 
-// save copies away the files that are about to be replaced, and names them.
-func (b *workspaceBackup) save(report func(Progress)) error {
-	if err := b.survey(); err != nil || len(b.replaced) == 0 {
-		return err
-	}
-	if err := os.MkdirAll(b.folder, 0o700); err != nil {
-		return err
-	}
-	for _, file := range b.replaced {
-		if err := copyFile(b.workspace, b.folder, file); err != nil {
-			return errors.Join(fmt.Errorf("save %s before kit %s replaces it: %w", file.Path, file.Kit, err), os.RemoveAll(b.folder))
+// restore puts the host's folders back as [backup.protect] found them.
+func (b *backup) restore() (err error) {
+	for _, file := range slices.Backward(b.added) {
+		if root, err := os.OpenRoot(file.workspace); err == nil {
+			_ = root.Remove(file.name) // it was never written, or is a folder that now holds more
+			_ = root.Close()
 		}
 	}
-	for _, file := range b.replaced {
-		report(Progress{Kind: ProgressNotice, Text: fmt.Sprintf("kit %s replaces %s; your version is saved as %s",
-			file.Kit, filepath.Join(b.workspace, file.Path), filepath.Join(b.folder, file.Path))})
-	}
-	return nil
-}
-
-// restore puts the workspace back as [workspaceBackup.save] found it.
-func (b *workspaceBackup) restore() error {
-	if len(b.files) == 0 {
-		return nil
-	}
-	root, err := os.OpenRoot(b.workspace)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	for _, name := range slices.Backward(b.added) {
-		_ = root.Remove(name) // it was never written, or is a folder that now holds more
-	}
-	for _, file := range b.replaced {
-		err = errors.Join(err, copyFile(b.folder, b.workspace, file))
+	for file, mode := range b.replaced {
+		err = errors.Join(err, copyFile(b.copyOf(file), file, mode))
 	}
 	if err != nil {
 		return fmt.Errorf("put back the workspace's files, which are saved in %s: %w", b.folder, err)
@@ -134,31 +134,31 @@ func (b *workspaceBackup) restore() error {
 	return os.RemoveAll(b.folder)
 }
 
-func copyFile(fromFolder, toFolder string, file replacedFile) error {
-	from, err := os.OpenRoot(fromFolder)
+func copyFile(from, to hostFile, mode fs.FileMode) error {
+	fromRoot, err := os.OpenRoot(from.workspace)
 	if err != nil {
 		return err
 	}
-	defer from.Close()
-	to, err := os.OpenRoot(toFolder)
+	defer fromRoot.Close()
+	toRoot, err := os.OpenRoot(to.workspace)
 	if err != nil {
 		return err
 	}
-	defer to.Close()
-	source, err := openPlain(from, file.Path, os.O_RDONLY, 0)
+	defer toRoot.Close()
+	source, err := openPlain(fromRoot, from.name, os.O_RDONLY, 0)
 	if err != nil {
 		return err
 	}
 	defer source.Close()
-	if err := to.MkdirAll(path.Dir(file.Path), 0o700); err != nil {
+	if err := toRoot.MkdirAll(path.Dir(to.name), 0o700); err != nil {
 		return err
 	}
-	target, err := openPlain(to, file.Path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, file.oldMode)
+	target, err := openPlain(toRoot, to.name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
 	if err != nil {
 		return err
 	}
 	_, err = io.Copy(target, source)
-	return errors.Join(err, target.Chmod(file.oldMode), target.Sync(), target.Close())
+	return errors.Join(err, target.Chmod(mode), target.Sync(), target.Close())
 }
 
 // openPlain never blocks, even if a pipe has taken the file's place.
@@ -168,7 +168,7 @@ func openPlain(root *os.Root, name string, flag int, mode fs.FileMode) (*os.File
 		return nil, err
 	}
 	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return nil, errors.Join(fmt.Errorf("%s is not a plain file", name), file.Close())
+		return nil, errors.Join(errors.New("it is not a plain file"), file.Close())
 	}
 	return file, nil
 }

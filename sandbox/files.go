@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"path"
-	"slices"
 	"strings"
 
 	"github.com/sbx/sbx/internal/guest/client"
@@ -15,39 +14,49 @@ import (
 
 const agentUser = "agent"
 
-// writeKitFiles writes static files below folder as the agent, one kit at a
-// time so that a failure can name its kit.
-func writeKitFiles(ctx context.Context, guest *client.Client, stage, folder string, files []kit.File) error {
-	var kits []string
-	byKit := map[string][]protocol.File{}
-	for _, file := range files {
-		if !slices.Contains(kits, file.Kit) {
-			kits = append(kits, file.Kit)
-		}
-		byKit[file.Kit] = append(byKit[file.Kit], protocol.File{
-			Path: path.Join(folder, file.Path), Content: file.Content, Mode: file.Mode, User: agentUser,
-		})
-	}
-	for _, name := range kits {
-		if err := guest.WriteFiles(ctx, byKit[name]); err != nil {
-			return hint.With(fmt.Errorf("kit %s: %s: %w", name, stage, err), "check that the user agent may write there, and that no folder has the file's name")
-		}
-	}
-	return nil
+// kitFile is a file to write, with its place in its kit.
+type kitFile struct {
+	protocol.File
+	kit, field string
 }
 
-func (s *Sandbox) writeSetupFiles(ctx context.Context, guest *client.Client) error {
+func staticFiles(field, folder string, files []kit.File) []kitFile {
+	var placed []kitFile
+	for _, file := range files {
+		placed = append(placed, kitFile{
+			protocol.File{Path: path.Join(folder, file.Path), Content: file.Content, Mode: file.Mode, User: agentUser}, file.Kit, field,
+		})
+	}
+	return placed
+}
+
+func (c Config) setupFiles() []kitFile {
+	var placed []kitFile
 	position := map[string]int{}
-	for _, file := range s.config.Plan.SetupFiles {
-		content := strings.ReplaceAll(file.Content, "${WORKDIR}", s.config.Workspace())
-		err := guest.WriteFiles(ctx, []protocol.File{{
-			Path: file.Path, Content: []byte(content), Mode: file.Mode, User: agentUser, OnlyIfMissing: file.OnlyIfMissing,
-		}})
-		if err != nil {
-			return hint.With(fmt.Errorf("kit %s: setup.files[%d]: %w", file.Kit, position[file.Kit], err),
-				"setup.files are written as the user agent; write a file that root owns from setup.install")
-		}
+	for _, file := range c.Plan.SetupFiles {
+		content := strings.ReplaceAll(file.Content, "${WORKDIR}", c.Workspace())
+		placed = append(placed, kitFile{
+			protocol.File{Path: path.Clean(file.Path), Content: []byte(content), Mode: file.Mode, User: agentUser, OnlyIfMissing: file.OnlyIfMissing},
+			file.Kit, fmt.Sprintf("setup.files[%d]", position[file.Kit]),
+		})
 		position[file.Kit]++
+	}
+	return placed
+}
+
+// writeFiles sends each run of files from one place together, so that a
+// failure can name that place.
+func writeFiles(ctx context.Context, guest *client.Client, files []kitFile) error {
+	for len(files) > 0 {
+		first := files[0]
+		var batch []protocol.File
+		for ; len(files) > 0 && files[0].kit == first.kit && files[0].field == first.field; files = files[1:] {
+			batch = append(batch, files[0].File)
+		}
+		if err := guest.WriteFiles(ctx, batch); err != nil {
+			return hint.With(fmt.Errorf("kit %s: %s: %w", first.kit, first.field, err),
+				"check that no folder has that name, and that the user agent may write there; a file that root owns needs setup.install")
+		}
 	}
 	return nil
 }

@@ -24,7 +24,9 @@ const (
 
 // link keeps a connection to one sandbox's guest, by socket or by relay.
 type link struct {
-	egress  func(net.Conn)
+	egress func(net.Conn)
+	// resumed is called when a guest that is already set up connects.
+	resumed func()
 	ctx     context.Context
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
@@ -37,8 +39,8 @@ type link struct {
 	stopRelay context.CancelFunc
 }
 
-func newLink(egress func(net.Conn)) *link {
-	l := &link{egress: egress, changed: make(chan struct{}), stopRelay: func() {}}
+func newLink(egress func(net.Conn), resumed func()) *link {
+	l := &link{egress: egress, resumed: resumed, changed: make(chan struct{}), stopRelay: func() {}}
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	return l
 }
@@ -92,7 +94,7 @@ func (l *link) accept(listener net.Listener, serve func(net.Conn)) {
 
 // relay connects through the back end, and again whenever the connection
 // breaks, for as long as the instance runs.
-func (l *link) relay(connect func(context.Context) (Backend, error), id string) {
+func (l *link) relay(connect func(context.Context) (Backend, error), key string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.ctx.Err() != nil {
@@ -104,7 +106,7 @@ func (l *link) relay(connect func(context.Context) (Backend, error), id string) 
 	l.workers.Go(func() {
 		for delay := shortestRetry; ; delay = min(2*delay, longestRetry) {
 			began := time.Now()
-			if stopped := l.relayOnce(ctx, connect, id); stopped {
+			if stopped := l.relayOnce(ctx, connect, key); stopped {
 				return
 			}
 			if time.Since(began) > longestRetry {
@@ -117,16 +119,16 @@ func (l *link) relay(connect func(context.Context) (Backend, error), id string) 
 	})
 }
 
-func (l *link) relayOnce(ctx context.Context, connect func(context.Context) (Backend, error), id string) (stopped bool) {
+func (l *link) relayOnce(ctx context.Context, connect func(context.Context) (Backend, error), key string) (stopped bool) {
 	backend, err := connect(ctx)
 	if err != nil {
 		return false
 	}
-	conn, err := backend.Relay(ctx, id)
+	conn, err := backend.Relay(ctx, key)
 	if err != nil {
 		l.fail(err)
 		states, err := backend.States(ctx)
-		return err == nil && states[id] != StateRunning
+		return err == nil && states[key] != StateRunning
 	}
 	if guest, err := l.adopt(ctx, conn, l.egress); err == nil {
 		select {
@@ -149,6 +151,8 @@ func (l *link) adopt(ctx context.Context, conn io.ReadWriteCloser, egress func(n
 	l.replace(guest)
 	if l.ctx.Err() != nil {
 		l.drop()
+	} else if guest.Hello().Ready {
+		l.resumed()
 	}
 	return guest, nil
 }

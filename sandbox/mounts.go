@@ -51,7 +51,19 @@ func ResolveMounts(mounts []Mount, protected []Protected) ([]Mount, error) {
 		}
 		resolved = append(resolved, mount)
 	}
-	return resolved, nil
+	return resolved, checkMountPoints(resolved)
+}
+
+// checkMountPoints keeps the engine from making folders in the user's project.
+func checkMountPoints(mounts []Mount) error {
+	for i, mount := range mounts {
+		if point, nested := onHost(slices.Delete(slices.Clone(mounts), i, i+1), mount.Target); nested {
+			if _, err := os.Lstat(point.String()); err != nil {
+				return hint.With(fmt.Errorf("cannot mount %s inside another workspace: %w", mount.Source, err), "create %s first, or choose another target", point)
+			}
+		}
+	}
+	return nil
 }
 
 func resolveSource(source string, primary bool) (string, error) {
@@ -136,6 +148,24 @@ func checkTarget(mount Mount, earlier []Mount) error {
 	for _, system := range slices.Concat(needed, neededWhole) {
 		if within(mount.Target, system) || slices.Contains(neededWhole, system) && within(system, mount.Target) {
 			return fmt.Errorf("cannot mount %s at %s: the sandbox needs its own %s", mount.Source, mount.Target, system)
+		}
+	}
+	return nil
+}
+
+// CheckVolumes refuses a volume that would cover the guest, or for which the
+// engine would make a folder in the user's project.
+func CheckVolumes(volumes []Volume, mounts []Mount) error {
+	for _, volume := range volumes {
+		target := path.Clean(volume.Path)
+		if target == "/" || slices.ContainsFunc([]string{path.Dir(protocol.BinaryFolder), "/proc", "/sys"}, func(own string) bool { return within(own, target) }) {
+			return hint.With(fmt.Errorf("a volume cannot be mounted at %s, which the sandbox needs", target), "change volumes[].path in the kit")
+		}
+		for _, mount := range mounts {
+			if within(mount.Target, target) {
+				return hint.With(fmt.Errorf("the volume at %s would lie in the workspace %s", target, mount.Source),
+					"change volumes[].path in the kit, or mount the workspace elsewhere with PATH:TARGET")
+			}
 		}
 	}
 	return nil

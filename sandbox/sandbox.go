@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -35,7 +36,7 @@ type Config struct {
 	Image    ImageConfig `json:"image"`
 	// Env holds the user's own NAME=value entries, none of them secret.
 	Env []string `json:"env,omitempty"`
-	// Owner is chosen by [Sandbox.Create].
+	// Owner is zero until the instance has been made.
 	Owner Owner `json:"owner"`
 }
 
@@ -45,6 +46,14 @@ func (c Config) Workspace() string {
 		return DefaultWorkspace
 	}
 	return c.Instance.Mounts[0].Target
+}
+
+// AgentCommand returns the kit's command, else the image's, with the user's arguments.
+func (c Config) AgentCommand(terminal bool, args []string) []string {
+	if len(c.Plan.Command(terminal, nil)) == 0 {
+		return slices.Concat(c.Image.Command, args)
+	}
+	return c.Plan.Command(terminal, args)
 }
 
 // Host is what a sandbox needs from the trusted side. Every field is required.
@@ -72,6 +81,11 @@ type Sandbox struct {
 	config Config
 	host   Host
 	link   *link
+	ports  ports
+	// confirmed maps each source to the os.FileInfo of the folder that is mounted.
+	confirmed sync.Map
+	// previous is the instance that this one is made to replace, if any.
+	previous *Instance
 
 	lifetime context.Context
 	end      context.CancelCauseFunc
@@ -81,6 +95,8 @@ type Sandbox struct {
 	stopping      bool
 	bootedAt      time.Time
 	failuresShown int
+	// unwritten holds the setup files that a start could not write.
+	unwritten []*StepError
 }
 
 // Open makes a sandbox reachable, and lets a running one reach the proxy
@@ -88,14 +104,14 @@ type Sandbox struct {
 func Open(config Config, host Host) (*Sandbox, error) {
 	s := &Sandbox{config: config, host: host, turn: make(chan struct{}, 1)}
 	s.lifetime, s.end = context.WithCancelCause(context.Background())
-	s.link = newLink(host.Egress)
+	s.link = newLink(host.Egress, func() { _, _ = s.Publish() }) // whoever asks for the ports gets the error
 	if folder := config.Instance.SocketFolder; folder != "" {
 		if err := s.link.listen(folder); err != nil {
 			s.Close()
 			return nil, err
 		}
-	} else if config.Owner != (Owner{}) {
-		s.link.relay(host.Backend, config.Instance.ID)
+	} else if config.Owner != (Owner{}) { // it has been created
+		s.link.relay(host.Backend, config.Instance.Key())
 	}
 	return s, nil
 }
@@ -104,6 +120,7 @@ func Open(config Config, host Host) (*Sandbox, error) {
 func (s *Sandbox) Close() {
 	s.end(ErrRemoved)
 	s.link.close()
+	s.ports.close()
 }
 
 // takeTurn waits for other operations. The returned context also ends when the

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sbx/sbx/internal/guest/client"
+	"github.com/sbx/sbx/internal/guest/protocol"
 	"github.com/sbx/sbx/internal/hint"
 )
 
@@ -36,6 +37,14 @@ func (s *Sandbox) Start(ctx context.Context) error {
 
 // running returns the guest, ready for processes.
 func (s *Sandbox) running(ctx context.Context) (*client.Client, error) {
+	guest, err := s.booted(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return guest, s.checkWorkspaces(ctx, guest)
+}
+
+func (s *Sandbox) booted(ctx context.Context) (*client.Client, error) {
 	s.mu.Lock()
 	stopping := s.stopping
 	s.mu.Unlock()
@@ -61,10 +70,20 @@ func (s *Sandbox) running(ctx context.Context) (*client.Client, error) {
 	if err := s.setUp(ctx, guest); err != nil {
 		return nil, err
 	}
-	if err := s.writeSetupFiles(ctx, guest); err != nil {
+	// Whatever is in a file's way can only be cleared from inside.
+	for _, file := range s.config.setupFiles() {
+		if err := guest.WriteFiles(ctx, []protocol.File{file.File}); err != nil && ctx.Err() == nil {
+			s.mu.Lock()
+			s.unwritten = append(s.unwritten, &StepError{Kit: file.kit, Step: file.field, Title: file.Path,
+				Cause: hint.With(err, "clear the way, then restart the sandbox")})
+			s.mu.Unlock()
+		}
+	}
+	if err := s.runStartup(ctx, guest); err != nil {
 		return nil, err
 	}
-	return guest, s.runStartup(ctx, guest)
+	_, err = s.Publish()
+	return guest, err
 }
 
 func (s *Sandbox) restart(ctx context.Context) (*client.Client, error) {
@@ -78,17 +97,18 @@ func (s *Sandbox) restart(ctx context.Context) (*client.Client, error) {
 	}
 	guest, err := s.startInstance(ctx, backend, instance)
 	if errors.Is(err, ErrNoInstance) {
-		err = hint.With(err, "it was removed outside sbx; run `sbx rm %s`, then create it again", instance.Name)
+		err = hint.With(err, "it was removed outside sbx; make a new one with `sbx recreate %[1]s`, or give it up with `sbx rm %[1]s`", instance.Name)
 	}
 	return guest, err
 }
 
 func (s *Sandbox) startInstance(ctx context.Context, backend Backend, instance Instance) (*client.Client, error) {
+	s.confirmed.Clear()
 	if err := backend.Start(ctx, instance); err != nil {
 		return nil, err
 	}
 	if guest, _ := s.link.current(); guest == nil && instance.SocketFolder == "" {
-		s.link.relay(s.host.Backend, instance.ID)
+		s.link.relay(s.host.Backend, instance.Key())
 	}
 	return s.awaitGuest(ctx, backend)
 }
@@ -103,7 +123,7 @@ func (s *Sandbox) awaitGuest(ctx context.Context, backend Backend) (*client.Clie
 		if !sleep(ctx, exitCheckDelay) {
 			return
 		}
-		if output, err := backend.Wait(ctx, s.config.Instance.ID); err == nil {
+		if output, err := backend.Wait(ctx, s.config.Instance.Key()); err == nil {
 			cancel(fmt.Errorf("%w by itself; its last output: %s", ErrStopped, strings.TrimSpace(output)))
 		}
 	}()
@@ -123,10 +143,11 @@ func (s *Sandbox) Stop(ctx context.Context) error {
 	}
 	s.setStopping(true)
 	defer s.setStopping(false)
-	if err := backend.Stop(ctx, s.config.Instance.ID); err != nil && !errors.Is(err, ErrNoInstance) {
+	if err := backend.Stop(ctx, s.config.Instance.Key()); err != nil && !errors.Is(err, ErrNoInstance) {
 		return err
 	}
 	s.link.drop()
+	s.ports.close()
 	// A mount left in place would keep the workspace's file system busy.
 	return releaseMounts(s.config.Instance.ID)
 }

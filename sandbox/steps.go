@@ -13,6 +13,7 @@ import (
 	"github.com/sbx/sbx/internal/guest/protocol"
 	"github.com/sbx/sbx/internal/hint"
 	"github.com/sbx/sbx/internal/plaintext"
+	"github.com/sbx/sbx/kit"
 )
 
 const (
@@ -68,10 +69,10 @@ func (e *StepError) Hint() string {
 		plaintext.ShellWords("sbx", "policy", "allow", "network", strings.Join(e.Blocked, ","))
 }
 
-func (s *Sandbox) install(ctx context.Context, guest *client.Client, report func(Progress)) error {
+func (s *Sandbox) install(ctx context.Context, guest *client.Client, steps []kit.InstallStep, report func(Progress)) error {
 	began := time.Now() // an earlier step may have hidden a blocked download
 	position := map[string]int{}
-	for _, step := range s.config.Plan.Install {
+	for _, step := range steps {
 		failure := &StepError{
 			Kit: step.Kit, Step: fmt.Sprintf("setup.install[%d]", position[step.Kit]), Title: stepTitle(step.Description, step.Command),
 		}
@@ -115,19 +116,23 @@ func (s *Sandbox) runStartup(ctx context.Context, guest *client.Client) error {
 	return nil
 }
 
-// StartupFailures returns the startup commands that have failed since the last
-// call. It waits up to wait for them to end. A stopped sandbox has none.
+// StartupFailures returns the startup commands and setup files that have failed
+// since the last call. It waits up to wait for the commands to end.
 func (s *Sandbox) StartupFailures(ctx context.Context, wait time.Duration) ([]*StepError, error) {
 	steps := s.config.Plan.Startup
 	guest, booted := s.link.current()
+	s.mu.Lock()
+	failures := s.unwritten
+	s.unwritten = nil
+	s.mu.Unlock()
 	if !booted || len(steps) == 0 {
-		return nil, nil
+		return failures, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, wait+guestTimeout)
 	defer cancel()
 	status, err := guest.StartupStatus(ctx, wait)
 	if err != nil {
-		return nil, err
+		return failures, err
 	}
 	all := status.Failures[:min(len(status.Failures), len(steps))]
 	s.mu.Lock()
@@ -135,7 +140,6 @@ func (s *Sandbox) StartupFailures(ctx context.Context, wait time.Duration) ([]*S
 	s.failuresShown = max(s.failuresShown, len(all))
 	s.mu.Unlock()
 
-	var failures []*StepError
 	for _, failure := range unseen {
 		if failure.Index < 0 || failure.Index >= len(steps) {
 			continue

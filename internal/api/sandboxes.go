@@ -132,10 +132,10 @@ type Event struct {
 
 // ProcessRequest starts a process, and its sandbox if that is stopped.
 type ProcessRequest struct {
-	// Agent runs the kit's own command, with Command as further arguments.
-	Agent bool `json:"agent,omitempty"`
-	// Resume prefers an agent that is still running after losing its terminal.
-	Resume  bool     `json:"resume,omitempty"`
+	// Agent runs the kit's own command, with Command as further arguments. In a
+	// terminal it resumes an agent that lost its own, unless the request asks
+	// for something that only a new process can have.
+	Agent   bool     `json:"agent,omitempty"`
 	Command []string `json:"command,omitempty"`
 	// Env is as in [CreateRequest], but plain values last for this process only.
 	Env  []string `json:"env,omitempty"`

@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"path/filepath"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/google/uuid"
@@ -29,36 +31,18 @@ func (d *daemon) create(r *http.Request, request api.CreateRequest, report func(
 	if err != nil {
 		return api.Sandbox{}, err
 	}
-	plan, consented := checked.review.Plan, request.Consent != ""
-	if consented && request.Consent != checked.review.Digest {
-		return api.Sandbox{}, errOtherPlan()
-	}
-	if plan.Privileged && !consented {
-		return api.Sandbox{}, refuse(api.CodeConsent, "review it in a terminal, or pass --yes if you trust the kits with this machine",
-			"a kit asks for privileged mode, which needs your consent")
-	}
-	for _, warning := range slices.Concat(checked.settings.Warnings(), plan.Warnings, credentialWarnings(plan, checked.review.Credentials, consented)) {
-		report(sandbox.Progress{Kind: sandbox.ProgressWarning, Text: warning})
+	if err := checked.authorise(nil, report); err != nil {
+		return api.Sandbox{}, err
 	}
 	d.sweepSoon(d.lifetime)
-
-	record := d.newRecord(checked, request.Name, plan)
-	record.Detached, record.Template, record.CPUs, record.MemoryBytes = request.Detached, request.Template, request.CPUs, request.MemoryBytes
-	record.Config.Env = checked.env.plain
-	instance := &record.Config.Instance
-	instance.Mounts, instance.Volumes, instance.Privileged = checked.mounts, planVolumes(plan, checked.mounts), plan.Privileged
-	instance.Resources = chooseResources(request, plan.Resources, checked.backend.Engine())
+	record := d.newRecord(checked, request.Name, checked.review.Plan)
+	record.Detached = request.Detached
+	configure(&record, checked)
 
 	e := d.newEntry(record)
-	e.consenting.Store(consented)
+	e.consenting.Store(request.Consent != "")
 	err = d.journalled(r.Context(), e, request.Kits, func(ctx context.Context) error {
-		err := d.build(ctx, e, checked, report)
-		if step, inStep := errors.AsType[*sandbox.StepError](err); inStep && r.Context().Err() != nil {
-			explained := explain(step)
-			d.interrupted.Store(e.name, explained)
-			time.AfterFunc(cleanupTimeout, func() { d.interrupted.CompareAndDelete(e.name, explained) })
-		}
-		return err
+		return d.noteInterruption(r, e, d.build(ctx, e, checked, report))
 	})
 	if err != nil {
 		d.log.Warn("creation failed", "sandbox", e.name, "id", e.id)
@@ -68,12 +52,37 @@ func (d *daemon) create(r *http.Request, request api.CreateRequest, report func(
 	return summarise(e, string(sandbox.StateRunning)), nil
 }
 
+// noteInterruption keeps the step at which a client left, for it to ask about.
+func (d *daemon) noteInterruption(r *http.Request, e *entry, err error) error {
+	if step, inStep := errors.AsType[*sandbox.StepError](err); inStep && r.Context().Err() != nil {
+		explained := explain(step)
+		d.interrupted.Store(e.name, explained)
+		time.AfterFunc(cleanupTimeout, func() { d.interrupted.CompareAndDelete(e.name, explained) })
+	}
+	return err
+}
+
+// configure fills in all that follows from the request and its plan.
+func configure(record *store.Sandbox, checked checkedRequest) {
+	plan, instance := checked.review.Plan, &record.Config.Instance
+	record.Template, record.CPUs, record.MemoryBytes = checked.Template, checked.CPUs, checked.MemoryBytes
+	record.Config.Plan, record.Config.Env = plan, checked.env.plain
+	instance.Mounts, instance.Volumes, instance.Privileged = checked.mounts, planVolumes(plan, checked.mounts), plan.Privileged
+	instance.Resources = chooseResources(checked.CreateRequest, plan.Resources, checked.backend.Engine())
+}
+
+// socketFolder differs for each generation, so that a container left by a
+// replacement cannot pass for the sandbox.
+func (d *daemon) socketFolder(instance sandbox.Instance) string {
+	return filepath.Join(d.home.SandboxFolder(instance.ID), strconv.Itoa(instance.Generation))
+}
+
 // newRecord starts the record of a sandbox on the request's engine.
 func (d *daemon) newRecord(checked checkedRequest, name string, plan *kit.Plan) store.Sandbox {
 	engine, now := checked.backend.Engine(), time.Now()
 	instance := sandbox.Instance{ID: uuid.NewString(), Name: name}
 	if transport := checked.settings.String(settings.SandboxTransport); transport == "socket" || transport == "auto" && engine.SharesSockets {
-		instance.SocketFolder = d.home.SandboxFolder(instance.ID)
+		instance.SocketFolder = d.socketFolder(instance)
 	}
 	return store.Sandbox{
 		Phase: store.Creating, CreatedAt: now, LastUsedAt: now, Endpoint: checked.Caller.Engine, EngineID: engine.ID,
@@ -98,14 +107,19 @@ func (d *daemon) build(ctx context.Context, e *entry, checked checkedRequest, re
 		return err
 	}
 	report(sandbox.Progress{Kind: sandbox.ProgressStep, Text: "Creating sandbox " + e.name})
-	return e.box.Create(ctx, report, func(config sandbox.Config) error {
+	return e.box.Create(ctx, report, d.saver(ctx, e, nil))
+}
+
+// saver returns the step that makes a sandbox's new configuration final.
+func (d *daemon) saver(ctx context.Context, e *entry, kits []kit.Source) func(sandbox.Config) error {
+	return func(config sandbox.Config) error {
 		if e.consenting.Load() {
 			if err := d.recordConsent(context.WithoutCancel(ctx), e.plan); err != nil {
 				return err
 			}
 		}
-		return d.update(ctx, e, func(record *store.Sandbox) { record.Phase, record.Config = store.Ready, config })
-	})
+		return d.update(ctx, e, kits, func(record *store.Sandbox) { record.Phase, record.Config = store.Ready, config })
+	}
 }
 
 func (d *daemon) openWithImage(e *entry, image sandbox.Image) error {

@@ -22,14 +22,18 @@ func (d *daemon) resolveImage(ctx context.Context, checked checkedRequest, repor
 	if err := os.MkdirAll(d.home.TempFolder(), 0o700); err != nil {
 		return sandbox.Image{}, err
 	}
-	return template.Resolve(ctx, template.Request{
+	request := template.Request{
 		Image: cmp.Or(checked.Template, checked.review.Plan.Image), Source: checked.settings.String(settings.TemplateSource),
 		Pull: cmp.Or(checked.Pull, "missing"), Backend: checked.backend, Host: checked.Caller.Host,
 		TempFolder: d.home.TempFolder(), Report: report,
 		Provision: func(ctx context.Context, build template.Build) error {
 			return d.bakeTemplate(ctx, checked, build, report)
 		},
-	})
+	}
+	if checked.build != nil {
+		return template.BuildImage(ctx, request, checked.build)
+	}
+	return template.Resolve(ctx, request)
 }
 
 // bakeTemplate builds an image in a sandbox like any other: behind the proxy,

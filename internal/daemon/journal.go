@@ -45,7 +45,7 @@ func (d *daemon) openSandbox(e *entry, config sandbox.Config) (err error) {
 			}
 			return hosts
 		},
-		BackupFolder: filepath.Join(d.home.BackupFolder(), e.name+"-"+e.id),
+		BackupFolder: filepath.Join(d.home.BackupFolder(), e.name+"-"+config.Instance.Key()),
 	})
 	return err
 }
@@ -78,13 +78,14 @@ func (d *daemon) journalled(ctx context.Context, e *entry, kits []kit.Source, bu
 	return build(ctx)
 }
 
-// update stores a change to a sandbox's record, and only then makes it.
-func (d *daemon) update(ctx context.Context, e *entry, change func(*store.Sandbox)) error {
+// update stores a change to a sandbox's record, and only then makes it. Nil
+// kits leave the stored ones.
+func (d *daemon) update(ctx context.Context, e *entry, kits []kit.Source, change func(*store.Sandbox)) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	record := e.record
 	change(&record)
-	if err := d.store.UpdateSandbox(context.WithoutCancel(ctx), record); err != nil {
+	if err := d.store.UpdateSandbox(context.WithoutCancel(ctx), record, kits); err != nil {
 		return err
 	}
 	e.record = record
@@ -161,8 +162,16 @@ func (d *daemon) sweepSoon(ctx context.Context) {
 	}
 }
 
-// sweep finishes the removals in the journal. It deletes nothing else.
+// sweep finishes the removals and replacements in the journal. It deletes
+// nothing else.
 func (d *daemon) sweep(ctx context.Context) {
+	for _, e := range d.sandboxes.listed() {
+		if e.isSettled() && e.snapshot().Unpruned {
+			if err := d.prune(ctx, e); err != nil {
+				d.log.Warn("cannot finish a replacement", "sandbox", e.name, "id", e.id, "error", err)
+			}
+		}
+	}
 	records, err := d.store.Sandboxes(ctx, store.Removing)
 	if err != nil && ctx.Err() == nil {
 		d.log.Warn("cannot read the journal", "error", err)
@@ -180,9 +189,6 @@ func (d *daemon) sweep(ctx context.Context) {
 
 func (d *daemon) closeSandboxes() {
 	for _, e := range d.sandboxes.all() {
-		if e.box != nil {
-			e.box.Close()
-		}
-		_ = e.gateway.Close()
+		e.close()
 	}
 }

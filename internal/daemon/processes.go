@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/sbx/sbx/internal/api"
@@ -54,15 +56,19 @@ func (d *daemon) startProcess(r *http.Request, request api.ProcessRequest) (star
 		Terminal: request.TTY, Rows: request.Size.Rows, Columns: request.Size.Columns,
 	}
 	if request.Agent {
-		process.Command, process.Label = e.plan.Command(request.TTY, request.Command), agentLabel
+		process.Command, process.Label = e.snapshot().Config.AgentCommand(request.TTY, request.Command), agentLabel
 	}
 	if len(process.Command) == 0 {
 		return started, refuse(api.CodeInvalid, "name one after --, or set sandbox.entrypoint in the kit", "there is no command to run")
 	}
-	if request.Resume {
+	if request.Agent && request.TTY {
 		if started.ID, err = e.box.Unattended(ctx, agentLabel); err != nil {
 			return started, err
 		}
+	}
+	if started.ID != "" && (len(request.Command) > 0 || request.Dir != "" || slices.ContainsFunc(env, needsNewProcess)) {
+		started.ID, started.Notices = "", append(started.Notices, sandbox.Progress{Kind: sandbox.ProgressWarning, Text: fmt.Sprintf(
+			"an earlier agent is still running here without a terminal; resume it with `sbx run --name %[1]s`, or end all with `sbx stop %[1]s`", e.name)})
 	}
 	if started.Resumed = started.ID != ""; !started.Resumed {
 		if started.ID, err = e.box.StartProcess(ctx, process); err != nil {
@@ -72,6 +78,13 @@ func (d *daemon) startProcess(r *http.Request, request api.ProcessRequest) (star
 	started.SandboxID = e.id
 	started.Notices = append(started.Notices, d.startupNotices(ctx, e, 0)...)
 	return started, nil
+}
+
+// needsNewProcess is false for a credential, which applies at once, and for
+// the variables that describe every terminal.
+func needsNewProcess(variable string) bool {
+	name, value, _ := strings.Cut(variable, "=")
+	return value != sandbox.Placeholder && name != "TERM" && name != "COLORTERM"
 }
 
 func (d *daemon) notices(r *http.Request) ([]sandbox.Progress, error) {

@@ -15,7 +15,7 @@ import (
 	"github.com/sbx/sbx/sandbox"
 )
 
-// entry is a sandbox that the daemon is serving.
+// entry is a sandbox that the daemon is serving. A change of kits makes a new one.
 type entry struct {
 	id, name string
 	plan     *kit.Plan
@@ -29,6 +29,8 @@ type entry struct {
 	// The bindings are written only if it succeeds.
 	consenting atomic.Bool
 	sessions   atomic.Int32
+	// claimed is set by the one removal or change that may end this entry.
+	claimed atomic.Bool
 
 	// settled is closed when creation has succeeded or been undone. Only the
 	// creation itself may use box before then.
@@ -44,6 +46,23 @@ func (e *entry) snapshot() store.Sandbox {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.record
+}
+
+// close cuts the sandbox off, and leaves its container as it is.
+func (e *entry) close() {
+	if e.box != nil {
+		e.box.Close()
+	}
+	_ = e.gateway.Close()
+}
+
+func (e *entry) isSettled() bool {
+	select {
+	case <-e.settled:
+		return true
+	default:
+		return false
+	}
 }
 
 func (e *entry) awaitSettled(ctx context.Context) error {
@@ -85,6 +104,10 @@ func errNoSandbox(name string) error {
 	return refuse(api.CodeNotFound, "list the sandboxes with: sbx ls", "sandbox '%s' not found", name)
 }
 
+func errClaimed(name string) error {
+	return refuse(api.CodeInUse, "see how it stands with `sbx ls`, then run the command again", "another command is changing or removing sandbox '%s'", name)
+}
+
 func (r *registry) add(e *entry) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -100,6 +123,14 @@ func (r *registry) remove(e *entry) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.entries = slices.DeleteFunc(r.entries, func(other *entry) bool { return other == e })
+}
+
+func (r *registry) swap(old, next *entry) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if at := slices.Index(r.entries, old); at >= 0 {
+		r.entries[at] = next
+	}
 }
 
 // all returns the entries, sorted by name.
@@ -130,17 +161,21 @@ func (r *registry) findScope(name string) (*entry, error) {
 	return r.find(name)
 }
 
-// ready waits for a sandbox that is still being created.
+// ready waits for a sandbox that is still being created or changed.
 func (r *registry) ready(ctx context.Context, name string) (*entry, error) {
-	e, err := r.find(name)
-	if err != nil {
-		return nil, err
+	for {
+		e, err := r.find(name)
+		switch {
+		case err != nil:
+			return nil, err
+		case !e.isSettled():
+			if err := e.awaitSettled(ctx); err != nil {
+				return nil, err
+			}
+		case e.snapshot().Phase != store.Ready:
+			return nil, errNoSandbox(name)
+		default:
+			return e, nil
+		}
 	}
-	if err := e.awaitSettled(ctx); err != nil {
-		return nil, err
-	}
-	if e.snapshot().Phase != store.Ready {
-		return nil, errNoSandbox(name)
-	}
-	return e, nil
 }

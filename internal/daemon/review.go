@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"net/http"
 	"os"
@@ -29,6 +30,9 @@ type checkedRequest struct {
 	denied   []policy.Pattern
 	settings *settings.Settings
 	backend  sandbox.Backend
+	// build is nil where an image will do.
+	build        *kit.Build
+	agreedBefore bool
 }
 
 func (d *daemon) review(r *http.Request, request api.CreateRequest) (api.Review, error) {
@@ -44,12 +48,9 @@ func (d *daemon) check(ctx context.Context, request api.CreateRequest) (c checke
 	if _, err := d.sandboxes.find(request.Name); err == nil {
 		return c, errNameInUse(request.Name)
 	}
-	plan, err := kit.Compose(request.Kits, kit.ComposeOptions{})
+	plan, err := kit.Compose(request.Kits, kit.ComposeOptions{Args: request.KitArgs})
 	if err != nil {
 		return c, invalid(err)
-	}
-	if c.env, err = splitEnv(plan, request.Env); err != nil {
-		return c, err
 	}
 	if len(request.DenyNetwork) > 0 {
 		if c.denied, err = parsePatterns(request.DenyNetwork); err != nil {
@@ -59,21 +60,69 @@ func (d *daemon) check(ctx context.Context, request api.CreateRequest) (c checke
 	if c.mounts, err = sandbox.ResolveMounts(request.Workspaces, d.protectedPaths(request.Caller)); err != nil {
 		return c, invalid(err)
 	}
+	if err := d.checkPlan(ctx, &c, plan, ""); err != nil {
+		return c, err
+	}
+	c.backend, err = d.backends.live(ctx, request.Caller.Engine)
+	return c, err
+}
+
+// checkPlan makes the checks that a new sandbox and a changed one share.
+func (d *daemon) checkPlan(ctx context.Context, c *checkedRequest, plan *kit.Plan, sandboxID string) (err error) {
+	if c.env, err = splitEnv(plan, c.Env); err != nil {
+		return err
+	}
+	if err := sandbox.CheckVolumes(planVolumes(plan, c.mounts), c.mounts); err != nil {
+		return invalid(err)
+	}
 	stored, err := d.settings.Current()
 	if err != nil {
-		return c, err
+		return err
 	}
-	if c.settings, err = stored.With(request.Caller.Overrides); err != nil {
-		return c, invalid(err)
+	if c.settings, err = stored.With(c.Caller.Overrides); err != nil {
+		return invalid(err)
 	}
 	if _, err := d.network.trusted(); err != nil {
-		return c, err
+		return err
 	}
-	if c.backend, err = d.backends.live(ctx, request.Caller.Engine); err != nil {
-		return c, err
+	c.review = api.Review{Plan: plan, Digest: plan.Digest(), PolicyChosen: d.rules.current.Load().Preset != ""}
+	if c.review.Credentials, err = d.credentialStatus(plan, sandboxID, c.env.secrets); err != nil {
+		return err
 	}
-	c.review, err = d.reviewPlan(ctx, plan, c.env)
-	return c, err
+	c.agreedBefore, err = d.store.HasConsent(ctx, c.review.Digest)
+	foreign := slices.ContainsFunc(plan.Kits, func(info kit.Info) bool { return !info.Builtin })
+	unbound := slices.ContainsFunc(c.review.Credentials, func(status api.CredentialStatus) bool { return len(status.Unbound) > 0 })
+	c.review.NeedsConsent = plan.Privileged || unbound || foreign && !c.agreedBefore
+	if c.Template == "" {
+		c.build = plan.Build
+	}
+	return err
+}
+
+// authorise refuses what needs a consent that the request lacks, and warns of
+// what the sandbox will go without. The user has seen the known warnings.
+func (c *checkedRequest) authorise(known []string, report func(sandbox.Progress)) error {
+	const how = "review it in a terminal, or pass --yes if you trust the kits"
+	plan, consented := c.review.Plan, c.Consent != ""
+	warnings := slices.Concat(c.settings.Warnings(), plan.Warnings, credentialWarnings(plan, c.review.Credentials, consented))
+	switch {
+	case consented && c.Consent != c.review.Digest:
+		return errOtherPlan()
+	case !consented && plan.Privileged:
+		return refuse(api.CodeConsent, how+" with this machine", "a kit asks for privileged mode, which needs your consent")
+	case consented || c.agreedBefore || c.build == nil:
+	case plan.Image == "":
+		return refuse(api.CodeConsent, how, "kit %s builds an image, outside the network policy, which needs your consent", c.build.Kit)
+	default:
+		warnings = append(warnings, fmt.Sprintf("using %s, because kit %s may not build its own image without your consent: %s", plan.Image, c.build.Kit, how))
+		c.build = nil
+	}
+	for _, warning := range warnings {
+		if !slices.Contains(known, warning) {
+			report(sandbox.Progress{Kind: sandbox.ProgressWarning, Text: warning})
+		}
+	}
+	return nil
 }
 
 func checkOptions(request api.CreateRequest) error {
@@ -89,18 +138,6 @@ func checkOptions(request api.CreateRequest) error {
 		return refuse(api.CodeInvalid, "use 0 for the default", "CPUs and memory cannot be negative")
 	}
 	return nil
-}
-
-func (d *daemon) reviewPlan(ctx context.Context, plan *kit.Plan, env userEnv) (review api.Review, err error) {
-	review = api.Review{Plan: plan, Digest: plan.Digest(), PolicyChosen: d.rules.current.Load().Preset != ""}
-	if review.Credentials, err = d.credentialStatus(plan, "", env.secrets); err != nil {
-		return review, err
-	}
-	agreed, err := d.store.HasConsent(ctx, review.Digest)
-	foreign := slices.ContainsFunc(plan.Kits, func(info kit.Info) bool { return !info.Builtin })
-	unbound := slices.ContainsFunc(review.Credentials, func(status api.CredentialStatus) bool { return len(status.Unbound) > 0 })
-	review.NeedsConsent = plan.Privileged || unbound || foreign && !agreed
-	return review, err
 }
 
 // protectedPaths lists what would give a sandbox the user's keys or machine.

@@ -30,6 +30,8 @@ func (d *daemon) routes() http.Handler {
 		"DELETE /v1/sandboxes/{name}":       answer(d.removeSandbox),
 		"POST /v1/sandboxes/{name}/settle":  answer(d.settle),
 		"POST /v1/sandboxes/{name}/consent": answerBody(d.consentLater),
+		"POST /v1/sandboxes/{name}/reviews": answerBody(d.reviewChange),
+		"POST /v1/sandboxes/{name}/changes": answerEvents(d.change),
 		"POST /v1/sandboxes/{name}/start":   answerEvents(d.startSandbox),
 		"POST /v1/sandboxes/{name}/stop":    answer(d.stopSandbox),
 		"POST /v1/sandboxes/{name}/notices": answer(d.notices),

@@ -30,6 +30,17 @@ func summarise(e *entry, status string) api.Sandbox {
 		}
 		summary.Workspaces = append(summary.Workspaces, mount.Source)
 	}
+	if status == string(sandbox.StateRunning) {
+		ports, err := e.box.Publish()
+		if err != nil {
+			summary.Problem = err.Error()
+		}
+		for _, port := range ports {
+			summary.Ports = append(summary.Ports, api.Port{
+				HostIP: port.Host.Addr().String(), HostPort: int(port.Host.Port()), SandboxPort: port.Sandbox, Protocol: port.Network, Name: port.Name,
+			})
+		}
+	}
 	return summary
 }
 
@@ -57,11 +68,12 @@ func survey(ctx context.Context, entries []*entry) []api.Sandbox {
 		ask := states[key]
 		asking.Go(func() {
 			known, err := ask()
-			summaries[i] = summarise(e, string(known[e.id]))
+			state := known[record.Config.Instance.Key()]
+			summaries[i] = summarise(e, string(state))
 			if err != nil {
 				summaries[i].Status, summaries[i].Problem = "unknown", err.Error()
-			} else if known[e.id] == "" {
-				summaries[i].Status, summaries[i].Problem = "missing", "its container was removed outside sbx; run: sbx rm "+e.name
+			} else if state == "" {
+				summaries[i].Status, summaries[i].Problem = "missing", "its container was removed outside sbx; run: sbx recreate "+e.name
 			}
 		})
 	}
@@ -102,10 +114,8 @@ func (d *daemon) settle(r *http.Request) (api.Settled, error) {
 	name := r.PathValue("name")
 	d.sweeping.Lock()
 	d.sweeping.Unlock() //nolint:staticcheck // only waits for the sweep
-	if e, err := d.sandboxes.find(name); err == nil {
-		if err := e.awaitSettled(r.Context()); err != nil {
-			return api.Settled{}, err
-		}
+	if _, err := d.sandboxes.ready(r.Context(), name); err != nil && !api.HasCode(err, api.CodeNotFound) {
+		return api.Settled{}, err
 	}
 	if step, found := d.interrupted.LoadAndDelete(name); found {
 		return api.Settled{Interrupted: step.(*api.Error)}, nil
@@ -122,7 +132,7 @@ func (d *daemon) startSandbox(r *http.Request, request api.StartRequest, report 
 		return api.Sandbox{}, fmt.Errorf("start sandbox %s: %w", e.name, err)
 	}
 	if request.Detached && !e.snapshot().Detached {
-		err = d.update(r.Context(), e, func(record *store.Sandbox) { record.Detached = true })
+		err = d.update(r.Context(), e, nil, func(record *store.Sandbox) { record.Detached = true })
 	}
 	return summarise(e, string(sandbox.StateRunning)), err
 }
@@ -150,12 +160,18 @@ func (d *daemon) removeSandbox(r *http.Request) (api.Sandbox, error) {
 		}
 	}
 	e.cancelCreation(sandbox.ErrRemoved)
-	if err := e.awaitSettled(r.Context()); err != nil {
+	summary := summarise(e, "removed")
+	if e, err = d.sandboxes.ready(r.Context(), e.id); api.HasCode(err, api.CodeNotFound) {
+		return summary, nil // its creation has undone itself
+	} else if err != nil {
 		return api.Sandbox{}, err
 	}
-	summary := summarise(e, "removed")
+	if e.claimed.Swap(true) {
+		return api.Sandbox{}, errClaimed(e.name)
+	}
 	if err := d.discard(r.Context(), e); err != nil {
 		if e.snapshot().Phase != store.Removing {
+			e.claimed.Store(false)
 			return api.Sandbox{}, err
 		}
 		summary.Status = string(store.Removing)

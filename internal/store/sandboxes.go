@@ -32,37 +32,46 @@ type Sandbox struct {
 	Endpoint  docker.Endpoint `json:"endpoint"`
 	EngineID  string          `json:"engine_id"`
 	CreatedAt time.Time       `json:"created_at"`
-	Detached  bool            `json:"detached,omitempty"`
+	// Unpruned says that a replacement of the container began, and that
+	// containers other than Config's may be left.
+	Unpruned bool `json:"unpruned,omitempty"`
+	Detached bool `json:"detached,omitempty"`
 	// Template, CPUs and MemoryBytes are the user's choices, where there were any.
 	Template    string  `json:"template,omitempty"`
 	CPUs        float64 `json:"cpus,omitempty"`
 	MemoryBytes int64   `json:"memory_bytes,omitempty"`
 }
 
+func encode(record Sandbox, kits []kit.Source) (definition, sources string, err error) {
+	first, err := json.Marshal(record)
+	if err != nil {
+		return "", "", err
+	}
+	second, err := json.Marshal(kits)
+	return string(first), string(second), err
+}
+
 // AddSandbox stores a new sandbox with the bytes of its kits.
 func (s *Store) AddSandbox(ctx context.Context, record Sandbox, kits []kit.Source) error {
-	definition, err := json.Marshal(record)
-	if err != nil {
-		return err
-	}
-	sources, err := json.Marshal(kits)
+	definition, sources, err := encode(record, kits)
 	if err != nil {
 		return err
 	}
 	instance := record.Config.Instance
 	_, err = s.db.ExecContext(ctx, `INSERT INTO sandboxes VALUES (?, ?, ?, ?, ?, ?)`,
-		instance.ID, instance.Name, string(record.Phase), record.LastUsedAt.UnixMilli(), string(definition), string(sources))
+		instance.ID, instance.Name, string(record.Phase), record.LastUsedAt.UnixMilli(), definition, sources)
 	return err
 }
 
-// UpdateSandbox replaces a sandbox's record, unless its removal has begun.
-func (s *Store) UpdateSandbox(ctx context.Context, record Sandbox) error {
-	definition, err := json.Marshal(record)
+// UpdateSandbox replaces a sandbox's record, and its kits unless they are nil.
+// It does nothing once the sandbox's removal has begun.
+func (s *Store) UpdateSandbox(ctx context.Context, record Sandbox, kits []kit.Source) error {
+	definition, sources, err := encode(record, kits)
 	if err != nil {
 		return err
 	}
-	_, err = s.db.ExecContext(ctx, `UPDATE sandboxes SET phase = ?, definition = ? WHERE id = ? AND phase != ?`,
-		string(record.Phase), string(definition), record.Config.Instance.ID, string(Removing))
+	_, err = s.db.ExecContext(ctx, `UPDATE sandboxes SET phase = ?, definition = ?, kits = coalesce(nullif(?, 'null'), kits) WHERE id = ? AND phase != ?`,
+		string(record.Phase), definition, sources, record.Config.Instance.ID, string(Removing))
 	return err
 }
 

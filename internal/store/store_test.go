@@ -32,9 +32,10 @@ func TestRemovalFreesTheNameAndCannotBeUndone(t *testing.T) {
 	must(t, s.SetPolicy(ctx, rules))
 	must(t, s.BeginRemoval(ctx, "old"))
 	// Both were under way when the removal began.
-	must(t, s.UpdateSandbox(ctx, record("old", Ready)))
+	must(t, s.UpdateSandbox(ctx, record("old", Ready), nil))
 	must(t, s.SetPolicy(ctx, rules))
 	must(t, s.AddSandbox(ctx, record("new", Ready), []kit.Source{{Spec: []byte("\xffbytes")}}))
+	must(t, s.UpdateSandbox(ctx, record("new", Ready), nil))
 	must(t, s.Close())
 
 	s, err = Open(ctx, path)

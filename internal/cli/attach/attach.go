@@ -54,6 +54,7 @@ func Size(streams ...any) stream.Size {
 type attachment struct {
 	Options
 	giveUp  context.CancelCauseFunc
+	ended   <-chan struct{}
 	forward chan string
 	raw     bool
 
@@ -66,7 +67,7 @@ type attachment struct {
 func Run(ctx context.Context, options Options) (code int, err error) {
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
-	a := &attachment{Options: options, giveUp: giveUp, forward: make(chan string, interrupt.Insistent)}
+	a := &attachment{Options: options, giveUp: giveUp, ended: ctx.Done(), forward: make(chan string, interrupt.Insistent)}
 	a.raw = a.TTY && terminal.Is(a.Stdin)
 	defer a.Signals.Handle(a.onSignal)()
 
@@ -170,6 +171,12 @@ type keyboard struct{ *attachment }
 
 func (k keyboard) Read(buffer []byte) (int, error) {
 	n, err := k.Stdin.Read(buffer)
+	if err != nil {
+		// A raw terminal's input ends only when its window closes. Passing
+		// that on would type Ctrl-D into the program.
+		k.onSignal(syscall.SIGHUP)
+		<-k.ended
+	}
 	if k.waiting.Load() {
 		// Plain, in the kitty keyboard protocol, and with xterm's modifyOtherKeys.
 		for _, ctrlC := range []string{"\x03", "\x1b[99;5u", "\x1b[27;5;99~"} {

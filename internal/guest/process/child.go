@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -30,6 +31,7 @@ type child struct {
 	// stdin is nil without input, and stderr is nil if stdout carries both.
 	stdin, stdout, stderr *os.File
 	terminal              *terminal
+	continuing            atomic.Int32
 }
 
 // spawn starts c. With merged, both outputs share one pipe and keep their order.

@@ -98,6 +98,7 @@ func (p *Process) feed() {
 		case p.child.stdin == nil:
 		case frame.Kind() == stream.KindInput:
 			_, _ = p.child.stdin.Write(frame.Payload())
+			p.child.undoSuspend(frame.Payload())
 		case p.child.terminal == nil:
 			closeAll(p.child.stdin)
 		default:

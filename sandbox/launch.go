@@ -1,0 +1,84 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"os"
+
+	"github.com/sbx/sbx/internal/guest/client"
+	"github.com/sbx/sbx/internal/hint"
+)
+
+// launchNew makes and starts an instance, doing without an idmapped mount or a
+// GPU where the engine turns out to lack one.
+func (s *Sandbox) launchNew(ctx context.Context, backend Backend, report func(Progress)) (*client.Client, error) {
+	instance, first := &s.config.Instance, s.previous == nil
+	if first { // later instances keep the owner of the files in the volumes
+		s.config.Owner = chooseOwner(backend.Engine().Ownership, len(instance.Mounts) > 0, os.Geteuid(), os.Getegid())
+	}
+	if enforcer, ok := backend.(Enforcer); ok {
+		for _, text := range enforcer.Unenforced(*instance) {
+			report(Progress{Kind: ProgressWarning, Text: text})
+		}
+	}
+	if notice := worktreeNotice(instance.Mounts); notice != "" {
+		report(Progress{Kind: ProgressNotice, Text: notice})
+	}
+	whyRoot := "the engine is rootless"
+	for {
+		guest, err := s.launch(ctx, backend)
+		mayUnmap := first && s.config.Owner.Method == OwnerByIDMap
+		switch {
+		case mayUnmap && errors.Is(err, errNoIDMap):
+			s.config.Owner, whyRoot = rootOwner, "you are root, and there is "+err.Error()
+		case mayUnmap && errors.Is(err, ErrMountUnseen):
+			s.config.Owner, whyRoot = rootOwner, "the engine cannot see an idmapped mount of the workspace"
+		case instance.Resources.GPU != "" && errors.Is(err, ErrNoGPU):
+			report(Progress{Kind: ProgressWarning, Text: "going on without the GPU that the kit asks for: " + err.Error()})
+			instance.Resources.GPU = ""
+		case err != nil:
+			return nil, explainLaunch(err, *instance)
+		default:
+			if first && s.config.Owner == rootOwner {
+				report(Progress{Kind: ProgressNotice, Text: "the user agent has UID 0 in this sandbox, so that new files belong to you: " + whyRoot})
+			}
+			return guest, nil
+		}
+		if err := s.undoLaunch(ctx, backend); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func explainLaunch(err error, instance Instance) error {
+	switch {
+	case errors.Is(err, ErrMountUnseen):
+		return hint.With(err, "use an engine on this machine, or share the folder with the engine's machine under the same path (in Docker Desktop: Settings, Resources, File sharing)")
+	case errors.Is(err, errSilent) && instance.SocketFolder != "":
+		return hint.With(err, "an engine in a VM cannot use this host's sockets; run: sbx settings set sandbox.transport relay")
+	}
+	return err
+}
+
+func (s *Sandbox) undoLaunch(ctx context.Context, backend Backend) error {
+	s.link.drop()
+	if s.previous != nil {
+		return Prune(ctx, s.host.Backend, *s.previous)
+	}
+	return errors.Join(backend.Remove(ctx, s.config.Instance.ID), releaseMounts(s.config.Instance.ID))
+}
+
+func (s *Sandbox) launch(ctx context.Context, backend Backend) (*client.Client, error) {
+	instance, err := mapMounts(s.config.Instance, s.config.Owner)
+	if err != nil {
+		return nil, err
+	}
+	if err := backend.Create(ctx, instance); err != nil {
+		return nil, err
+	}
+	guest, err := s.startInstance(ctx, backend, instance)
+	if err != nil {
+		return nil, err
+	}
+	return guest, s.confirmMounts(ctx, guest)
+}
