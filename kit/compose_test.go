@@ -80,10 +80,10 @@ permissions: {network: {allow: [example.test]}}
 setup: {install: [{command: two}, {command: one}]}`, kit.File{Path: "files/home/x", Mode: 0o644, Content: []byte("new")}))
 	want := []kit.Change{
 		{Sign: "~", Area: "kit", Text: "k (content changed)", Kit: "k"},
-		{Sign: "~", Area: "variable", Text: `A=new\x1b (was A=old)`, Kit: "k"},
-		{Sign: "+", Area: "network", Text: "allow example.test", Kit: "k"},
-		{Sign: "-", Area: "network", Text: "deny example.test", Kit: "k"},
-		{Sign: "~", Area: "file", Text: "~/x (content changed)", Kit: "k"},
+		{Sign: "~", Area: "variable", Text: `A=new\x1b (was A=old)`, Kit: "k", Risk: "run"},
+		{Sign: "+", Area: "network", Text: "allow example.test", Kit: "k", Risk: "reach"},
+		{Sign: "-", Area: "network", Text: "deny example.test", Kit: "k", Risk: "reach"},
+		{Sign: "~", Area: "file", Text: "~/x (content changed)", Kit: "k", Risk: "run"},
 		{Sign: "~", Area: "install", Text: "the order is different"},
 	}
 	if diff := cmp.Diff(want, kit.Diff(before, after)); diff != "" {

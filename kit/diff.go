@@ -39,7 +39,7 @@ func Diff(before, after *Plan) []Change {
 	changes := []Change{}
 	was, is := itemsOf(before), itemsOf(after)
 	for _, area := range []string{
-		"kit", "image", "command", "privilege", "resources", "variable", "network",
+		"kit", "argument", "license", "image", "build", "command", "privilege", "resources", "variable", "network",
 		"credential", "port", "volume", "file", "install", "startup", "instructions",
 	} {
 		changes = append(changes, diffArea(area, was[area], is[area])...)
@@ -49,8 +49,16 @@ func Diff(before, after *Plan) []Change {
 
 func diffArea(area string, before, after []item) []Change {
 	var changes []Change
-	report := func(sign, text, kit string) {
-		changes = append(changes, Change{Sign: sign, Area: area, Text: plaintext.Line(text), Kit: kit})
+	// An item that only moves to another kit lets the sandbox do nothing new.
+	had, has := effectsOf(before), effectsOf(after)
+	report := func(sign, text string, it item) {
+		change := Change{Sign: sign, Area: area, Text: plaintext.Line(text), Kit: it.kit}
+		if sign == "-" && !has[it.effect()] && it.restricts {
+			change.Risk = RiskReach
+		} else if sign != "-" && it.text != "" && !had[it.effect()] && !it.restricts {
+			change.Risk = riskOf(area)
+		}
+		changes = append(changes, change)
 	}
 	// A key may repeat, as when a kit runs one command twice.
 	unmatched := map[string][]int{}
@@ -61,23 +69,43 @@ func diffArea(area string, before, after []item) []Change {
 	for _, current := range after {
 		candidates := unmatched[current.key]
 		if len(candidates) == 0 {
-			report("+", current.text, current.kit)
+			report("+", current.text, current)
 			continue
 		}
 		kept, unmatched[current.key] = append(kept, candidates[0]), candidates[1:]
 		if old := before[candidates[0]]; old.text != current.text {
-			report("~", current.text+" (was "+old.text+")", current.kit)
+			report("~", current.text+" (was "+old.text+")", current)
 		} else if old.content != current.content {
-			report("~", current.text+" (content changed)", current.kit)
+			report("~", current.text+" (content changed)", current)
 		}
 	}
 	for i, old := range before {
 		if rest := unmatched[old.key]; len(rest) > 0 && i >= rest[0] {
-			report("-", old.text, old.kit)
+			report("-", old.text, old)
 		}
 	}
 	if ordered := area == "kit" || area == "install" || area == "startup"; ordered && !slices.IsSorted(kept) {
-		report("~", "the order is different", "")
+		report("~", "the order is different", item{})
 	}
 	return changes
+}
+
+func riskOf(area string) string {
+	switch area {
+	case "network", "port":
+		return RiskReach
+	case "credential":
+		return RiskRead
+	case "image", "build", "command", "privilege", "variable", "file", "install", "startup":
+		return RiskRun
+	}
+	return ""
+}
+
+func effectsOf(list []item) map[[2]string]bool {
+	effects := make(map[[2]string]bool, len(list))
+	for _, it := range list {
+		effects[it.effect()] = true
+	}
+	return effects
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/docker/go-units"
@@ -13,7 +15,14 @@ import (
 
 // item is one thing that a plan asks for. Items of two plans are the same
 // thing when their keys are equal; content stands for what text leaves out.
-type item struct{ key, text, content, kit string }
+type item struct {
+	key, text, content, kit string
+	// restricts marks a deny rule, where the risk is in taking it away.
+	restricts bool
+}
+
+// effect is what the item does, whichever kit asks.
+func (it item) effect() [2]string { return [2]string{it.text, it.content} }
 
 // items holds a plan's items by area.
 type items map[string][]item
@@ -31,6 +40,7 @@ func (all items) set(area, kit, key, text, content string) {
 func itemsOf(p *Plan) items {
 	all := items{}
 	if p != nil {
+		all.addKits(p)
 		all.addSandbox(p)
 		all.addNetwork(p)
 		all.addStorage(p)
@@ -39,35 +49,53 @@ func itemsOf(p *Plan) items {
 	return all
 }
 
-func (all items) addSandbox(p *Plan) {
+func (all items) addKits(p *Plan) {
 	for _, kit := range p.Kits {
-		all.set("kit", kit.Name, kit.Name, strings.TrimSpace(kit.Name+" "+kit.Version), fmt.Sprint(kit.Digest, kit.Builtin))
+		all.set("kit", kit.Name, kit.Name, strings.TrimSpace(kit.Name+" "+kit.Version), fmt.Sprint(kit.Digest, kit.Builtin, kit.Role))
+		for _, name := range slices.Sorted(maps.Keys(kit.Args)) {
+			all.set("argument", kit.Name, kit.Name+"."+name, name+"="+brief(kit.Args[name]), kit.Args[name])
+		}
 		if kit.Privileged {
 			all.add("privilege", kit.Name, "privileged mode")
 		}
 	}
-	all.set("image", p.Agent, "", p.Image, "")
+	for _, license := range p.Licenses {
+		all.set("license", license.Kit, license.ID, license.ID, "")
+	}
+}
+
+func (all items) addSandbox(p *Plan) {
+	if p.Image != "" {
+		all.set("image", p.Origins.Image, "", p.Image, "")
+	}
+	if b := p.Build; b != nil {
+		text := b.Dockerfile + when(b.Target != "", ", target "+b.Target)
+		for _, name := range slices.Sorted(maps.Keys(b.Args)) {
+			text += ", " + name + "=" + brief(b.Args[name])
+		}
+		all.set("build", b.Kit, "", fmt.Sprintf("%s, with %d file%s", text, len(b.Files), when(len(b.Files) != 1, "s")), b.Digest())
+	}
 	command := plaintext.ShellWords(p.Command(false, nil)...)
 	if interactive := plaintext.ShellWords(p.Command(true, nil)...); interactive != command {
 		command += ", or with a terminal: " + interactive
 	}
 	if command != "" {
-		all.set("command", p.Agent, "", command, "")
+		all.set("command", p.Origins.Command, "", command, "")
 	}
 	if cpu := p.Resources.CPU; cpu != 0 {
-		all.set("resources", p.Agent, "cpu", fmt.Sprint("cpu ", cpu), "")
+		all.set("resources", p.Origins.CPU, "cpu", fmt.Sprint("cpu ", cpu), "")
 	}
 	if memory := p.Resources.MemoryBytes; memory != 0 {
-		all.set("resources", p.Agent, "memory", "memory "+units.BytesSize(float64(memory)), fmt.Sprint(memory))
+		all.set("resources", p.Origins.Memory, "memory", "memory "+units.BytesSize(float64(memory)), fmt.Sprint(memory))
 	}
 	if gpu := p.Resources.GPU; gpu != "" {
-		all.set("resources", p.Agent, "gpu", "gpu "+gpu, "")
+		all.set("resources", p.Origins.GPU, "gpu", "gpu "+gpu, "")
 	}
 	for _, variable := range p.Variables {
 		all.set("variable", variable.Kit, variable.Name, variable.Name+"="+brief(variable.Value), variable.Value)
 	}
 	if own := p.Instructions; own.Filename != "" {
-		all.set("instructions", p.Agent, "", own.Filename, own.Content)
+		all.set("instructions", own.Kit, "", own.Filename, own.Content)
 	}
 	for _, mixin := range p.Instructions.Mixins {
 		all.set("instructions", mixin.Kit, mixin.Kit, "kits-memory/"+mixin.Kit+".md", mixin.Content)
@@ -79,7 +107,8 @@ func (all items) addNetwork(p *Plan) {
 		all.add("network", rule.Kit, "allow "+rule.Pattern)
 	}
 	for _, rule := range p.Deny {
-		all.add("network", rule.Kit, "deny "+rule.Pattern)
+		text := "deny " + rule.Pattern
+		all["network"] = append(all["network"], item{key: rule.Kit + " " + text, text: text, kit: rule.Kit, restricts: true})
 	}
 	for _, c := range p.Credentials {
 		text := c.Service + when(c.Variable != "", " in "+c.Variable) + when(c.ProxyManaged, ", proxy-managed") + when(c.Required, ", required")

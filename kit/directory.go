@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"syscall"
 
@@ -29,47 +30,72 @@ type directoryReader struct {
 	root     *os.Root
 	source   Source
 	problems spec.Problems
+	tree
+}
+
+// tree is the walk of one folder: files/ or the build context.
+type tree struct {
+	top   string
+	files []File
+	// ignored, when set, says whether to leave out a path, and all below it.
+	ignored func(name string) (itself, below bool)
+	// What to say past the limits.
+	tooManyFiles, tooManyBytes string
 	// What is left of the limits. The walk ends when any is negative.
 	entries     int
 	folderLinks int
 	bytes       int64
 }
 
-func loadDirectory(ctx context.Context, dir string) (Source, error) {
+func loadDirectory(ctx context.Context, dir string, args arguments) (loaded, error) {
+	// A kit's "../base" is beside the kit itself, not beside a link to it.
+	home, err := filepath.EvalSymlinks(dir)
+	if err != nil {
+		return loaded{}, unreadableKit(err)
+	}
 	root, err := os.OpenRoot(dir)
 	if err != nil {
-		return Source{}, unreadableKit(err)
+		return loaded{}, unreadableKit(err)
 	}
 	defer func() { _ = root.Close() }()
-	d := directoryReader{root: root, source: Source{Reference: dir, Files: []File{}}, entries: MaxFiles, folderLinks: maxFolderLinks, bytes: MaxFileBytes}
+	d := directoryReader{root: root, source: Source{Reference: dir, Files: []File{}}}
 
 	names := []string{"spec.yaml", "spec.yml"}
 	found := slices.IndexFunc(names, d.exists)
 	if found < 0 {
-		return Source{}, d.explainMissingSpec()
+		return loaded{}, d.explainMissingSpec()
 	}
 	d.source.SpecName = names[found]
-	d.source.Spec, _, err = d.readFile(d.source.SpecName, spec.MaxBytes)
-	specRead := err == nil
-	if errors.Is(err, errTooLarge) {
+	var parsed *spec.Spec
+	var problems spec.Problems
+	switch d.source.Spec, _, err = d.readFile(d.source.SpecName, spec.MaxBytes); {
+	case errors.Is(err, errTooLarge):
 		d.problem(d.source.SpecName, fmt.Sprintf("the spec is larger than %d MiB; move long scripts into files/home", spec.MaxBytes>>20))
-	} else if err != nil {
+	case err != nil:
 		d.unreadable(d.source.SpecName, err)
+	default:
+		parsed, problems = parseSpec(d.source, args)
 	}
 	if d.exists("files") {
-		d.walk(ctx, "files", nil)
+		d.source.Files = d.readTree(ctx, tree{top: "files", tooManyFiles: tooManyFiles(), tooManyBytes: tooManyBytes()})
+	}
+	if parsed != nil && parsed.Sandbox != nil && parsed.Sandbox.Build != nil {
+		d.source.Context = d.readContext(ctx, parsed.Sandbox.Build)
 	}
 	if err := ctx.Err(); err != nil {
-		return Source{}, err
+		return loaded{}, err
 	}
-	if len(d.problems) == 0 {
-		return d.source, nil
+	if len(d.problems) > 0 {
+		return loaded{}, slices.Concat(problems, d.problems, checkFiles(d.source))
 	}
-	var problems spec.Problems
-	if specRead {
-		_, problems = parseSpec(d.source)
-	}
-	return Source{}, slices.Concat(problems, d.problems, checkFiles(d.source))
+	return loaded{source: d.source, spec: parsed, home: home}, nil
+}
+
+func (d *directoryReader) readTree(ctx context.Context, t tree) []File {
+	t.files, t.entries, t.folderLinks, t.bytes = []File{}, MaxFiles, maxFolderLinks, MaxFileBytes
+	d.tree = t
+	d.walk(ctx, t.top, nil)
+	return d.files
 }
 
 func (d *directoryReader) exists(name string) bool {
@@ -99,6 +125,9 @@ func (d *directoryReader) explainMissingSpec() error {
 }
 
 func (d *directoryReader) walk(ctx context.Context, name string, parents []fs.FileInfo) {
+	if d.skips(name) {
+		return
+	}
 	if message := checkPath(name); message != "" {
 		d.problem(name, message)
 		return
@@ -124,15 +153,28 @@ func (d *directoryReader) walk(ctx context.Context, name string, parents []fs.Fi
 			d.unreadable(name, err)
 		}
 		if d.entries -= len(children); d.entries < 0 {
-			d.problem("files", tooManyFiles())
+			d.problem(d.top, d.tooManyFiles)
 		}
 		for _, child := range children {
 			if d.entries < 0 || d.folderLinks < 0 || d.bytes < 0 || len(d.problems) >= maxUnreadable || ctx.Err() != nil {
 				return
 			}
-			d.walk(ctx, name+"/"+child, append(parents, info))
+			d.walk(ctx, path.Join(name, child), append(parents, info))
 		}
 	}
+}
+
+// skips follows no link, so an ignored one may lead anywhere.
+func (d *directoryReader) skips(name string) bool {
+	if d.ignored == nil || name == d.top {
+		return false
+	}
+	itself, below := d.ignored(name)
+	if !itself || below {
+		return itself
+	}
+	info, err := d.root.Lstat(name)
+	return err != nil || !info.IsDir()
 }
 
 func (d *directoryReader) addFile(name string) {
@@ -140,12 +182,12 @@ func (d *directoryReader) addFile(name string) {
 	switch {
 	case errors.Is(err, errTooLarge):
 		d.bytes = -1
-		d.problem(name, tooManyBytes())
+		d.problem(name, d.tooManyBytes)
 	case err != nil:
 		d.unreadable(name, err)
 	default:
 		d.bytes -= int64(len(content))
-		d.source.Files = append(d.source.Files, File{Path: name, Mode: mode, Content: content})
+		d.files = append(d.files, File{Path: name, Mode: mode, Content: content})
 	}
 }
 

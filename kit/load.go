@@ -13,6 +13,7 @@ import (
 
 	"github.com/sbx/sbx/internal/hint"
 	"github.com/sbx/sbx/internal/plaintext"
+	"github.com/sbx/sbx/spec"
 )
 
 // ErrNotFound is wrapped by the error for a reference that leads to no kit.
@@ -31,13 +32,42 @@ type LoadOptions struct {
 // Load reads the kit that reference names: a bare word is a built-in kit, and
 // a directory starts with "./", "../", "/" or "file://".
 //
+// It also reads the kit's build context, parents and mixins, unless the spec
+// is invalid.
+//
 // It leaves validation to [Open]. But when some of the kit's files cannot be
 // read, the error is a spec.Problems that also holds all that Open would find.
 func Load(ctx context.Context, reference string, options LoadOptions) (Source, error) {
+	kit, err := read(ctx, reference, options)
+	if err != nil {
+		return Source{}, err
+	}
+	if err := new(follower).follow(ctx, &kit, nil, options); err != nil {
+		return Source{}, err
+	}
+	return kit.source, nil
+}
+
+// loaded is one kit as it was read, before the kits that it names.
+type loaded struct {
+	source Source
+	// spec is nil if the kit is invalid or built in.
+	spec *spec.Spec
+	// home is the same for every reference to the kit, and is where its
+	// relative references start.
+	home string
+}
+
+func (o LoadOptions) arguments() arguments {
+	return arguments{given: o.Args, remembered: o.Remembered}
+}
+
+// read fetches one kit by any form of reference.
+func read(ctx context.Context, reference string, options LoadOptions) (loaded, error) {
 	if strings.HasPrefix(reference, "file://") {
 		address, err := url.Parse(reference)
 		if err != nil || address.Path == "" || (address.Host != "" && address.Host != "localhost") || strings.ContainsAny(reference, "?#") {
-			return Source{}, hint.With(fmt.Errorf("%q is not the URL of a local folder", reference), "write file:///absolute/path, or the path alone")
+			return loaded{}, hint.With(fmt.Errorf("%q is not the URL of a local folder", reference), "write file:///absolute/path, or the path alone")
 		}
 		return loadPath(ctx, address.Path, options)
 	}
@@ -45,9 +75,9 @@ func Load(ctx context.Context, reference string, options LoadOptions) (Source, e
 		return loadPath(ctx, reference, options)
 	}
 	if source, ok := builtinSource(reference); ok {
-		return source, nil
+		return loaded{source: source}, nil
 	}
-	return Source{}, explainUnknown(reference, options)
+	return loaded{}, explainUnknown(reference, options)
 }
 
 func isPath(reference string) bool {
@@ -74,30 +104,30 @@ func unsupportedReference(reference, kind string) error {
 		"put the kit in a folder and give its path, starting with ./ or /")
 }
 
-func loadPath(ctx context.Context, path string, options LoadOptions) (Source, error) {
+func loadPath(ctx context.Context, path string, options LoadOptions) (loaded, error) {
 	absolute := path
 	if !filepath.IsAbs(path) {
 		absolute = filepath.Join(options.Dir, path)
 	}
 	absolute, err := filepath.Abs(absolute)
 	if err != nil {
-		return Source{}, fmt.Errorf("find kit %q: %w", path, err)
+		return loaded{}, fmt.Errorf("find kit %q: %w", path, err)
 	}
 	info, err := os.Stat(absolute)
 	switch extension := strings.ToLower(filepath.Ext(absolute)); {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
-		return Source{}, hint.With(fmt.Errorf("%w: %q does not exist", ErrNotFound, absolute), "check the path; a kit is a folder that holds spec.yaml")
+		return loaded{}, hint.With(fmt.Errorf("%w: %q does not exist", ErrNotFound, absolute), "check the path; a kit is a folder that holds spec.yaml")
 	case err != nil:
-		return Source{}, unreadableKit(err)
+		return loaded{}, unreadableKit(err)
 	case info.IsDir():
-		return loadDirectory(ctx, absolute)
+		return loadDirectory(ctx, absolute, options.arguments())
 	case extension == ".zip":
-		return Source{}, unsupportedReference(path, "a ZIP file")
+		return loaded{}, unsupportedReference(path, "a ZIP file")
 	case extension == ".yaml" || extension == ".yml":
-		return Source{}, hint.With(fmt.Errorf("%w: %q is a file, and a kit is the folder that holds spec.yaml", ErrNotFound, absolute),
+		return loaded{}, hint.With(fmt.Errorf("%w: %q is a file, and a kit is the folder that holds spec.yaml", ErrNotFound, absolute),
 			"give the folder: %s", shellWord(filepath.Dir(absolute)))
 	default:
-		return Source{}, hint.With(fmt.Errorf("%w: %q is not a folder", ErrNotFound, absolute), "give a folder that holds spec.yaml")
+		return loaded{}, hint.With(fmt.Errorf("%w: %q is not a folder", ErrNotFound, absolute), "give a folder that holds spec.yaml")
 	}
 }
 

@@ -20,65 +20,94 @@ const (
 
 // merger builds a plan one kit at a time. Its maps hold what the last kit wins.
 type merger struct {
-	plan      *Plan
-	problems  spec.Problems
-	variables map[string]Variable
-	volumes   map[string]Volume
-	files     map[string]File
-	services  map[string]*service
+	plan     *Plan
+	problems spec.Problems
+	// kitWarnings are the problems that are about one kit, not about the set.
+	kitWarnings  spec.Problems
+	effective    effective
+	builtinAgent bool
+	variables    map[string]Variable
+	volumes      map[string]Volume
+	files        map[string]File
+	services     map[string]*service
 	// headerOwners finds two services that set one header for one domain.
 	headerOwners map[[2]string]string
+	// listed holds the licences and rules that a later kit need not repeat.
+	listed map[listing]bool
 }
 
-func newMerger(agent *Kit) *merger {
-	sandbox := agent.Spec.Sandbox
-	interactive := sandbox.Command.Interactive
-	if interactive == nil {
-		interactive = sandbox.Command.Default
-	}
-	plan := &Plan{
-		Agent:           agent.Info.Name,
-		Image:           sandbox.Image,
-		Entrypoint:      append([]string{}, sandbox.Entrypoint...),
-		DefaultArgs:     append([]string{}, sandbox.Command.Default...),
-		InteractiveArgs: append([]string{}, interactive...),
-		Resources:       Resources{CPU: sandbox.Resources.CPU, MemoryBytes: sandbox.Resources.Memory.Bytes(), GPU: sandbox.Resources.GPU},
+type listing struct{ list, owner, value string }
 
-		// Empty lists are [] in JSON, never null.
+func newMerger(plan *Plan) *merger {
+	return &merger{
+		plan: plan, variables: map[string]Variable{}, volumes: map[string]Volume{}, files: map[string]File{},
+		services: map[string]*service{}, headerOwners: map[[2]string]string{}, listed: map[listing]bool{},
+	}
+}
+
+// merge composes an agent and its mixins, or one mixin alone.
+func merge(families []family) (*merger, error) {
+	// Empty lists are [] in JSON, never null.
+	m := newMerger(&Plan{
+		Licenses: []License{}, Entrypoint: []string{}, DefaultArgs: []string{}, InteractiveArgs: []string{},
 		Allow: []NetworkRule{}, Deny: []NetworkRule{}, Credentials: []Credential{}, Ports: []Port{},
 		HomeFiles: []File{}, WorkspaceFiles: []File{}, Warnings: []string{},
 		Install: []InstallStep{}, SetupFiles: []SetupFile{}, Startup: []StartupStep{},
 		Instructions: Instructions{Mixins: []MixinInstructions{}},
+	})
+	kits := membersOf(families)
+	var infos []Info
+	for _, kit := range kits {
+		infos = append(infos, kit.Info)
 	}
-	if own := agent.Spec.AgentInstructions; own.Filename != "" {
-		plan.Instructions.Filename, plan.Instructions.Content = own.Filename, own.Content
+	for _, f := range families[1:] {
+		if f.kit.Info.Kind == spec.KindSandbox {
+			return nil, twoAgents(families[0].kit.Info, f.kit.Info)
+		}
 	}
-	return &merger{
-		plan: plan, variables: map[string]Variable{}, volumes: map[string]Volume{}, files: map[string]File{},
-		services: map[string]*service{}, headerOwners: map[[2]string]string{},
+	agents := lineage(infos)
+	m.builtinAgent = families[0].kit.Info.Builtin
+	for i, kit := range kits {
+		if i > 0 && kit.Info.Kind == spec.KindMixin {
+			if err := checkFits(kit, infos[:i]); err != nil {
+				return nil, err
+			}
+		}
+		m.add(kit, agents)
 	}
+	return m, m.finish()
 }
 
-func (m *merger) add(kit *Kit) {
+// add applies one kit. Agents names the agent in use and its parents.
+func (m *merger) add(kit *Kit, agents []string) {
 	plan, s, name := m.plan, kit.Spec, kit.Info.Name
 	plan.Kits = append(plan.Kits, kit.Info)
-	plan.Privileged = plan.Privileged || s.Security.Privileged
-	m.problems = append(m.problems, kit.Warnings...)
+	if s.Security.Privileged && !plan.Privileged {
+		plan.Privileged, plan.Origins.Privileged = true, name
+	}
+	warnings := slices.Concat(kit.Warnings, checkLockedPaths(kit), checkManagedPaths(kit, agents))
+	m.kitWarnings = append(m.kitWarnings, warnings...)
+	m.problems = slices.Concat(m.problems, warnings, m.effective.apply(kit))
+	if kit.Info.Kind == spec.KindSandbox {
+		m.addAgent(kit)
+	} else {
+		m.addInstructions(kit)
+	}
 
-	plan.Allow = appendRules(plan.Allow, s.Permissions.Network.Allow, name)
-	plan.Deny = appendRules(plan.Deny, s.Permissions.Network.Deny, name)
+	for _, id := range s.Licenses {
+		if m.isNew(listing{list: "license", value: id}) {
+			plan.Licenses = append(plan.Licenses, License{ID: id, Kit: name})
+		}
+	}
+	plan.Allow = append(plan.Allow, m.newRules("allow", s.Permissions.Network.Allow, kit.Info)...)
+	plan.Deny = append(plan.Deny, m.newRules("deny", s.Permissions.Network.Deny, kit.Info)...)
 	for variable, value := range s.Environment.Variables {
 		m.variables[variable] = Variable{Name: variable, Value: value, Kit: name}
 	}
-	for _, port := range s.Ports {
-		plan.Ports = append(plan.Ports, Port{Container: port.Container, Protocol: port.Protocol, Name: port.Name, Kit: name})
-	}
-	for _, volume := range s.Volumes {
-		at := path.Clean(volume.Path)
-		m.volumes[at] = Volume{Path: at, Tmpfs: volume.Type == "tmpfs", SizeBytes: volume.Size.Bytes(), Mode: volume.Mode.Bits(0), Kit: name}
-	}
-	for _, file := range kit.Source.Files {
-		if strings.HasPrefix(file.Path, homePrefix) || strings.HasPrefix(file.Path, workspacePrefix) {
+	m.addPorts(kit)
+	m.addVolumes(kit)
+	for _, file := range kit.Files {
+		if isCopied(file) {
 			m.files[file.Path] = File{Path: file.Path, Mode: file.Mode, Content: append([]byte{}, file.Content...), Kit: name}
 		}
 	}
@@ -86,20 +115,48 @@ func (m *merger) add(kit *Kit) {
 		m.addCredential(kit, fmt.Sprintf("credentials[%d]", i), credential)
 	}
 	m.addSetup(s.Setup, name)
-	m.addInstructions(kit)
 }
 
-// appendRules leaves out repeats within the kit, and the unusable allow entries
-// that validation has warned about.
-func appendRules(rules []NetworkRule, patterns []string, kit string) []NetworkRule {
-	seen := map[string]bool{}
+func (m *merger) isNew(entry listing) bool {
+	seen := m.listed[entry]
+	m.listed[entry] = true
+	return !seen
+}
+
+// newRules leaves out repeats within a mixin or within the agent and its
+// parents, and the unusable allow entries that validation has warned about.
+func (m *merger) newRules(list string, patterns []string, kit Info) (rules []NetworkRule) {
+	owner := when(kit.Kind == spec.KindMixin, kit.Name)
 	for _, text := range patterns {
-		if pattern, err := policy.ParsePattern(text); err == nil && !seen[pattern.String()] {
-			seen[pattern.String()] = true
-			rules = append(rules, NetworkRule{Pattern: pattern.String(), Kit: kit})
+		if pattern, err := policy.ParsePattern(text); err == nil && m.isNew(listing{list, owner, pattern.String()}) {
+			rules = append(rules, NetworkRule{Pattern: pattern.String(), Kit: kit.Name})
 		}
 	}
 	return rules
+}
+
+// addPorts publishes once a port that a child repeats from its parents.
+func (m *merger) addPorts(kit *Kit) {
+	inherited := map[spec.Port]bool{}
+	for _, port := range m.plan.Ports {
+		inherited[spec.Port{Container: port.Container, Protocol: port.Protocol}] = kit.Info.Kind == spec.KindSandbox
+	}
+	for _, port := range kit.Spec.Ports {
+		if !inherited[portKey(port)] {
+			m.plan.Ports = append(m.plan.Ports, Port{Container: port.Container, Protocol: port.Protocol, Name: port.Name, Kit: kit.Info.Name})
+		}
+	}
+}
+
+func (m *merger) addVolumes(kit *Kit) {
+	for i, volume := range kit.Spec.Volumes {
+		at := path.Clean(volume.Path)
+		if inherited, repeated := m.volumes[at]; repeated && kit.Info.Kind == spec.KindSandbox {
+			m.problems = append(m.problems, kit.Spec.ProblemAt(fmt.Sprintf("volumes[%d].path", i),
+				"kit %s inherits a volume at %q from kit %s; remove this entry, or change the volume in a mixin", kit.Info.Name, at, inherited.Kit))
+		}
+		m.volumes[at] = Volume{Path: at, Tmpfs: volume.Type == "tmpfs", SizeBytes: volume.Size.Bytes(), Mode: volume.Mode.Bits(0), Kit: kit.Info.Name}
+	}
 }
 
 func (m *merger) addSetup(setup spec.Setup, kit string) {
@@ -123,32 +180,31 @@ func (m *merger) addSetup(setup spec.Setup, kit string) {
 
 func (m *merger) addInstructions(kit *Kit) {
 	content, instructions := kit.Spec.AgentInstructions.Content, &m.plan.Instructions
-	if kit.Info.Kind != spec.KindMixin || content == "" {
+	if content == "" {
 		return
 	}
 	instructions.Mixins = append(instructions.Mixins, MixinInstructions{Kit: kit.Info.Name, Content: content})
-	if instructions.Filename == "" {
+	if instructions.Filename == "" && m.plan.Agent != "" {
 		m.warn(kit.Spec.ProblemAt("agentInstructions.content", "the agent %s names no instructions file, so nothing points it to this text", m.plan.Agent))
 	}
 }
 
 func (m *merger) warn(problem spec.Problem) {
-	problem.Warning = true
-	m.problems = append(m.problems, problem)
+	m.problems = append(m.problems, asWarning(problem))
 }
 
-func (m *merger) finish() (*Plan, error) {
+func (m *merger) finish() error {
 	plan := m.plan
 	plan.Variables, plan.Volumes = valuesByKey(m.variables), valuesByKey(m.volumes)
 	m.finishFiles()
 	m.checkCredentialVariables()
 	if m.problems.Invalid() {
-		return nil, m.problems
+		return m.problems
 	}
 	for _, warning := range m.problems {
 		plan.Warnings = append(plan.Warnings, warning.String())
 	}
-	return plan, nil
+	return nil
 }
 
 func (m *merger) finishFiles() {

@@ -48,7 +48,9 @@ func (m *merger) addRoute(kit *Kit, field string, known *service, inject spec.In
 	}
 	route := Route{
 		Domain: pattern.String(), Header: inject.Header, Format: inject.Format, Username: inject.Username,
-		Kit: kit.Info.Name, Builtin: kit.Info.Builtin,
+		Kit: kit.Info.Name,
+		// The user trusts a built-in route with the built-in agent, not with a fork of it.
+		Builtin: kit.Info.Builtin && (kit.Info.Role != RoleParent || m.builtinAgent),
 	}
 	merged, earlier := &m.plan.Credentials[known.index], known.byDomain[route.Domain]
 	if slices.ContainsFunc(earlier, route.sendsLike) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -31,33 +32,72 @@ type Kit struct {
 	Files []File
 	// Info identifies the kit as a [Plan] does.
 	Info Info
-	// Warnings is empty for a built-in kit, which its user cannot change.
+	// Warnings covers the kit, its parents and its mixins, but no built-in kit,
+	// which its user cannot change.
 	Warnings spec.Problems
 }
 
-// Open validates a kit, trusting nothing in source. If the kit is invalid, the
-// error is a [spec.Problems] with every error and warning.
-func Open(source Source, _ OpenOptions) (*Kit, error) {
-	parsed, problems := parseSpec(source)
-	if problems = append(problems, checkFiles(source)...); problems.Invalid() {
+// Open validates a kit with its parents and mixins, trusting nothing in source.
+// If any is invalid, the error is a [spec.Problems] with every error and warning.
+func Open(source Source, options OpenOptions) (*Kit, error) {
+	f, m, err := openAlone(source, arguments{given: options.Args})
+	if err != nil {
+		return nil, err
+	}
+	f.kit.Warnings = m.kitWarnings
+	return f.kit, nil
+}
+
+// openAlone merges one kit with what it brings, to find where they disagree.
+func openAlone(source Source, args arguments) (family, *merger, error) {
+	families, err := openFamilies([]Source{source}, args)
+	if err != nil {
+		return family{}, nil, err
+	}
+	m, err := merge(families)
+	return families[0], m, err
+}
+
+// openOne validates one kit, and none that it names. The Kit is nil if it is invalid.
+func openOne(source Source, args arguments) (*Kit, spec.Problems) {
+	parsed, problems := parseSpec(source, args)
+	fileProblems := slices.Concat(checkFiles(source), checkContextFiles(source))
+	var files []File
+	if problems = append(problems, fileProblems...); parsed != nil && !fileProblems.Invalid() {
+		files, fileProblems = substituteFiles(source, parsed)
+		problems = slices.Concat(problems, fileProblems, checkBuild(source, parsed))
+	}
+	if problems.Invalid() {
 		return nil, problems
 	}
 	info := Info{
-		Name: parsed.Name, Kind: parsed.Kind, Version: parsed.Version,
+		Name: parsed.Name, Role: RoleMixin, Kind: parsed.Kind, Version: parsed.Version,
 		Reference: source.Reference, Digest: source.Digest(), Privileged: parsed.Security.Privileged,
+		Given: args.offeredTo(parsed),
+	}
+	if parsed.Kind == spec.KindSandbox {
+		info.Role = RoleAgent
+	}
+	if len(parsed.Args) > 0 {
+		info.Args = parsed.ArgValues
 	}
 	if info.Builtin = isBuiltin(info.Name, info.Digest); info.Builtin {
 		problems = nil
 	}
-	return &Kit{Source: source, Spec: parsed, Info: info, Warnings: problems}, nil
+	return &Kit{Source: source, Spec: parsed, Files: files, Info: info, Warnings: problems}, problems
 }
 
-func parseSpec(source Source) (*spec.Spec, spec.Problems) {
+func parseSpec(source Source, args arguments) (*spec.Spec, spec.Problems) {
 	file := source.locate(source.SpecName)
 	if source.SpecName != "spec.yaml" && source.SpecName != "spec.yml" {
 		return nil, spec.Problems{{File: file, Message: "a kit's spec is called spec.yaml or spec.yml"}}
 	}
-	return spec.Parse(source.Spec, spec.ParseOptions{File: file})
+	return spec.Parse(source.Spec, spec.ParseOptions{File: file, Args: args.lookup})
+}
+
+// isCopied reports whether a file of a Source goes into a sandbox.
+func isCopied(file File) bool {
+	return strings.HasPrefix(file.Path, homePrefix) || strings.HasPrefix(file.Path, workspacePrefix)
 }
 
 func checkFiles(source Source) spec.Problems {
@@ -75,12 +115,16 @@ func checkFiles(source Source) spec.Problems {
 			report(file.Path, tooManyBytes(), false)
 			break
 		}
-		if message := checkEntry(file, seen); message != "" {
+		message := checkEntry(file, seen)
+		if message == "" && !strings.HasPrefix(file.Path, "files/") {
+			message = "a kit's files belong in the folder files/"
+		}
+		if message != "" {
 			report(file.Path, message, false)
 			continue
 		}
 		seen[file.Path] = true
-		if !strings.HasPrefix(file.Path, homePrefix) && !strings.HasPrefix(file.Path, workspacePrefix) {
+		if !isCopied(file) {
 			top, _, _ := strings.Cut(strings.TrimPrefix(file.Path, "files/"), "/")
 			if !ignored[top] {
 				report("files/"+top, "is ignored; only what is inside files/home and files/workspace goes into a sandbox", true)
@@ -102,8 +146,6 @@ func checkEntry(file File, seen map[string]bool) string {
 		return message
 	}
 	switch parent := fileAbove(file.Path, seen); {
-	case !strings.HasPrefix(file.Path, "files/"):
-		return "a kit's files belong in the folder files/"
 	case file.Mode != modePlain && file.Mode != modeExecutable:
 		return fmt.Sprintf("the mode is %04o, but must be 0644 or 0755", file.Mode)
 	case seen[file.Path]:

@@ -1,6 +1,7 @@
 package kit_test
 
 import (
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -28,7 +29,8 @@ func TestVectors(t *testing.T) {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			archive, err := txtar.ParseFile(path)
 			must(t, err)
-			dir := t.TempDir()
+			dir, err := filepath.EvalSymlinks(t.TempDir())
+			must(t, err)
 			var want *txtar.File
 			for i, file := range archive.Files {
 				if file.Name == "want" {
@@ -56,25 +58,41 @@ func TestVectors(t *testing.T) {
 
 func runVector(t *testing.T, dir, action string, references []string) string {
 	t.Helper()
-	args := readValues(t, dir+"/args")
+	options := kit.ComposeOptions{Args: readValues(t, dir+"/args"), Remembered: readValues(t, dir+"/remembered")}
 	var sources []kit.Source
 	for _, reference := range references {
-		source, err := kit.Load(t.Context(), reference, kit.LoadOptions{Dir: dir, Args: args})
+		source, err := kit.Load(t.Context(), reference, kit.LoadOptions{Dir: dir, Args: options.Args, Remembered: options.Remembered})
 		if err != nil {
 			return describeError(err)
 		}
-		sources = append(sources, source)
+		sources = append(sources, throughJSON(t, source))
 	}
-	if action == "validate" {
-		opened, err := kit.Open(sources[0], kit.OpenOptions{Args: args})
-		if err != nil {
-			return describeError(err)
-		}
-		return strings.TrimSpace("valid\n"+opened.Warnings.Error()) + "\n"
+	run := map[string]func([]kit.Source, kit.ComposeOptions) (string, error){
+		"validate": validateVector, "compose": composeVector, "files": filesVector,
+		"resolve": resolveVector, "diff": diffVector, "add": addVector,
+	}[action]
+	if run == nil {
+		t.Fatalf("there is no action %q", action)
 	}
-	plan, err := kit.Compose(sources, kit.ComposeOptions{Args: args})
+	out, err := run(sources, options)
 	if err != nil {
 		return describeError(err)
+	}
+	return out
+}
+
+func validateVector(sources []kit.Source, options kit.ComposeOptions) (string, error) {
+	opened, err := kit.Open(sources[0], kit.OpenOptions{Args: options.Args})
+	if err != nil {
+		return "", err
+	}
+	return strings.TrimSpace("valid\n"+opened.Warnings.Error()) + "\n", nil
+}
+
+func composeVector(sources []kit.Source, options kit.ComposeOptions) (string, error) {
+	plan, err := kit.Compose(sources, options)
+	if err != nil {
+		return "", err
 	}
 	var out strings.Builder
 	for _, change := range kit.Diff(nil, plan) {
@@ -83,7 +101,71 @@ func runVector(t *testing.T, dir, action string, references []string) string {
 	for _, warning := range plan.Warnings {
 		fmt.Fprintf(&out, "warning: %s\n", warning)
 	}
+	return out.String(), nil
+}
+
+func filesVector(sources []kit.Source, options kit.ComposeOptions) (string, error) {
+	plan, err := kit.Compose(sources, options)
+	if err != nil {
+		return "", err
+	}
+	var out strings.Builder
+	list := func(place string, files []kit.File) {
+		for _, file := range files {
+			fmt.Fprintf(&out, "%s/%s [%s]: %q\n", place, file.Path, file.Kit, file.Content)
+		}
+	}
+	list("home", plan.HomeFiles)
+	list("workspace", plan.WorkspaceFiles)
+	if plan.Build != nil {
+		list("context", plan.Build.Files)
+	}
+	return out.String(), nil
+}
+
+func resolveVector(sources []kit.Source, options kit.ComposeOptions) (string, error) {
+	resolved, err := kit.Resolve(sources[0], kit.OpenOptions{Args: options.Args})
+	if err != nil {
+		return "", err
+	}
+	text, err := json.MarshalIndent(resolved, "", "  ")
+	return string(text) + "\n", err
+}
+
+func diffVector(sources []kit.Source, options kit.ComposeOptions) (string, error) {
+	before, beforeErr := kit.Preview(sources[0], options)
+	after, afterErr := kit.Preview(sources[1], options)
+	return describeChanges(before, after), errors.Join(beforeErr, afterErr)
+}
+
+func addVector(sources []kit.Source, options kit.ComposeOptions) (string, error) {
+	last := len(sources) - 1
+	old, err := kit.Compose(sources[:last], kit.ComposeOptions{Args: options.Remembered})
+	if err != nil {
+		return "", err
+	}
+	plan, err := kit.Add(sources[:last], old, sources[last], options.Args)
+	if problems := spec.Problems(nil); errors.As(err, &problems) {
+		return describeError(err) + "hint: " + hint.Of(err) + "\n", nil
+	}
+	return describeChanges(old, plan), err
+}
+
+func describeChanges(before, after *kit.Plan) string {
+	var out strings.Builder
+	for _, change := range kit.Diff(before, after) {
+		fmt.Fprintln(&out, strings.TrimSpace(fmt.Sprintf("%s %s: %s [%s] %s", change.Sign, change.Area, change.Text, change.Kit, change.Risk)))
+	}
 	return out.String()
+}
+
+// throughJSON copies a value as the daemon receives or stores it.
+func throughJSON[T any](t *testing.T, value T) (copied T) {
+	t.Helper()
+	data, err := json.Marshal(value)
+	must(t, err)
+	must(t, json.Unmarshal(data, &copied))
+	return copied
 }
 
 // readValues reads a vector's optional file of name=value lines.
@@ -109,46 +191,6 @@ func describeError(err error) string {
 		return "invalid\n" + problems.Error() + "\n"
 	}
 	return fmt.Sprintf("error: %v\nhint: %s\n", err, hint.Of(err))
-}
-
-// TestOtherPeoplesKits checks the v2 kits of a collection kept beside the
-// repository, because their licences are their authors' own.
-func TestOtherPeoplesKits(t *testing.T) {
-	const collection = "../../shared/kits"
-	index, err := os.ReadFile(collection + "/INDEX.tsv")
-	if errors.Is(err, os.ErrNotExist) {
-		t.Skip("there is no collection of kits at " + collection)
-	}
-	must(t, err)
-	checked := 0
-	for line := range strings.Lines(string(index)) {
-		columns := strings.Split(line, "\t")
-		if len(columns) < 3 || columns[2] != "2" {
-			continue
-		}
-		checked++
-		t.Run(columns[0], func(t *testing.T) {
-			source := load(t, collection+"/"+columns[0])
-			opened, err := kit.Open(source, kit.OpenOptions{})
-			if valid := columns[1] == "valid"; valid != (err == nil) {
-				t.Fatalf("want %s, got: %v", columns[1], err)
-			}
-			if err != nil {
-				if !strings.Contains(err.Error(), "in v2") {
-					t.Errorf("the refusal names no v2 key:\n%v", err)
-				}
-				return
-			}
-			if opened.Info.Kind == spec.KindMixin {
-				compose(t, load(t, "claude"), source)
-			} else {
-				compose(t, source)
-			}
-		})
-	}
-	if checked == 0 {
-		t.Error("the index lists no v2 kit")
-	}
 }
 
 func must(t *testing.T, err error) {
