@@ -18,6 +18,9 @@ func decode(node *yaml.Node, field string, out reflect.Value, r *report) {
 		out.Set(reflect.New(out.Type().Elem()))
 		out = out.Elem()
 	}
+	if forms, ok := out.Addr().Interface().(twoForms); ok {
+		out = forms.formOf(node)
+	}
 	if out.Type() == reflect.TypeFor[Command]() && node.Kind != yaml.MappingNode {
 		out = out.FieldByName("Default")
 		r.spec.places[field+".default"] = r.spec.places[field]
@@ -49,7 +52,7 @@ func decodeStruct(node *yaml.Node, field string, out reflect.Value, r *report) {
 		child := yamltree.Child(field, key.Value)
 		index, known := keys[key.Value]
 		if !known {
-			message, meant := explainUnknownKey(field, key.Value, keys)
+			message, meant := explainUnknownKey(field, key.Value, keys, r.spec.v1)
 			r.errorAt(placeOf(key), child, message)
 			if meant != "" && yamltree.Lookup(node, meant) == nil {
 				r.unreadable[yamltree.Child(field, meant)] = true
@@ -131,11 +134,17 @@ func freeForm(node *yaml.Node) any {
 func keysOf(t reflect.Type) map[string]int {
 	keys := map[string]int{}
 	for i := range t.NumField() {
-		if name, _, _ := strings.Cut(t.Field(i).Tag.Get("json"), ","); name != "" && name != "-" {
+		if name := keyOf(t.Field(i)); name != "" {
 			keys[name] = i
 		}
 	}
 	return keys
+}
+
+// keyOf returns "" for a field that is not part of the file.
+func keyOf(field reflect.StructField) string {
+	name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+	return strings.TrimPrefix(name, "-")
 }
 
 func isAbsent(node *yaml.Node, want reflect.Kind) bool {

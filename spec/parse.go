@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"reflect"
 
+	"gopkg.in/yaml.v3"
+
 	"github.com/sbx/sbx/internal/textfile"
 	"github.com/sbx/sbx/spec/internal/yamltree"
 )
@@ -21,40 +23,45 @@ type ParseOptions struct {
 	Args func(kitName, argName string) (value string, given bool)
 }
 
-// Parse decodes and validates a spec, which may be untrusted. It returns all
-// the problems in reading order. The Spec is nil exactly when they are
-// [Problems.Invalid].
+// Parse decodes and validates a spec of version 1 or 2, which may be untrusted.
+// It returns all the problems in reading order. The Spec is nil exactly when
+// they are [Problems.Invalid].
 func Parse(data []byte, options ParseOptions) (*Spec, Problems) {
-	s := &Spec{file: options.File, places: map[string]place{}}
-	if s.file == "" {
-		s.file = "spec.yaml"
+	r := newReport(options.File)
+	switch _, root := readTree(data, r); {
+	case root == nil:
+	case r.spec.v1:
+		parseV1(root, r)
+	default:
+		resolveArgs(root, options.Args, r)
+		(&substitution{r, maxGrowthBytes}).fill(root, "")
+		decodeAndValidate(root, r)
 	}
-	r := &report{spec: s, unreadable: map[string]bool{}}
-	parse(data, options, r)
 	problems := r.problems.inReadingOrder()
 	if problems.Invalid() {
 		return nil, problems
 	}
-	return s, problems
+	return r.spec, problems
 }
 
-// parse runs the stages: text, node tree, version, arguments, strict decoding,
-// validation.
-func parse(data []byte, options ParseOptions, r *report) {
+// readTree returns a nil tree unless data is a mapping of a known version.
+func readTree(data []byte, r *report) (text []byte, root *yaml.Node) {
 	text, ok := readText(data, r)
 	if !ok {
-		return
+		return nil, nil
 	}
 	root, faults := yamltree.Parse(text)
 	for _, fault := range faults {
 		r.errorAt(place{fault.Line, fault.Column}, fault.Field, fault.Message)
 	}
 	if root == nil || !checkVersion(text, root, r) {
-		return
+		return nil, nil
 	}
 	r.spec.places[""] = placeOf(root)
-	resolveArgs(root, options.Args, r)
-	(&substitution{r, maxGrowthBytes}).fill(root, "")
+	return text, root
+}
+
+func decodeAndValidate(root *yaml.Node, r *report) {
 	decode(root, "", reflect.ValueOf(r.spec).Elem(), r)
 	validate(r.spec, r)
 }

@@ -2,11 +2,14 @@ package spec_test
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/rogpeppe/go-internal/txtar"
 	"golang.org/x/text/encoding/unicode"
 	"gopkg.in/yaml.v3"
@@ -14,7 +17,12 @@ import (
 	"github.com/sbx/sbx/spec"
 )
 
-const header = "schemaVersion: \"2\"\nkind: mixin\nname: k\n"
+const (
+	header   = "schemaVersion: \"2\"\nkind: mixin\nname: k\n"
+	v1Header = "schemaVersion: \"1\"\nkind: mixin\nname: k\n"
+)
+
+var update = flag.Bool("update", false, "rewrite the expected output of migrations")
 
 func ExampleParse() {
 	_, problems := spec.Parse([]byte(header+"envronmnt: {}\n"), spec.ParseOptions{})
@@ -52,11 +60,11 @@ func TestLimits(t *testing.T) {
 	}
 }
 
-// FuzzParse checks that every problem has a place and is safe to print, and
-// that a valid spec means the same when it is written out and read again.
-func FuzzParse(f *testing.F) {
+// addSeeds adds every spec among the vectors, of both versions.
+func addSeeds(f *testing.F) {
+	f.Helper()
 	vectors, _ := filepath.Glob("../testdata/kits/*.txtar")
-	for _, path := range vectors {
+	for _, path := range append(vectors, "testdata/migrate.txtar") {
 		archive, err := txtar.ParseFile(path)
 		if err != nil {
 			f.Fatal(err)
@@ -67,6 +75,12 @@ func FuzzParse(f *testing.F) {
 			}
 		}
 	}
+}
+
+// FuzzParse checks that every problem has a place and is safe to print, and
+// that a valid spec means the same when it is written out and read again.
+func FuzzParse(f *testing.F) {
+	addSeeds(f)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		parsed, problems := spec.Parse(data, spec.ParseOptions{})
 		if (parsed == nil) != problems.Invalid() {
@@ -77,55 +91,68 @@ func FuzzParse(f *testing.F) {
 				t.Fatalf("bad problem %#v", problem)
 			}
 		}
-		if parsed == nil {
-			return
-		}
-		first := mustJSON(t, parsed)
-		var tree any
-		if err := json.Unmarshal(first, &tree); err != nil {
-			t.Fatal(err)
-		}
-		text, err := yaml.Marshal(quoted(tree))
-		if err != nil {
-			t.Fatal(err)
-		}
-		again, problems := spec.Parse(text, spec.ParseOptions{})
-		if again == nil || string(mustJSON(t, again)) != string(first) {
-			t.Fatalf("%s\nreads back as %+v: %v", text, again, problems)
+		if parsed != nil {
+			checkMarshal(t, parsed)
 		}
 	})
 }
 
-// quoted builds a node whose text is all in double quotes, the one style that
-// the YAML library writes faithfully for any string.
-func quoted(value any) *yaml.Node {
-	node := &yaml.Node{}
-	switch value := value.(type) {
-	case string:
-		node.Kind, node.Style, node.Value = yaml.ScalarNode, yaml.DoubleQuotedStyle, value
-	case []any:
-		node.Kind = yaml.SequenceNode
-		for _, item := range value {
-			node.Content = append(node.Content, quoted(item))
+func TestSetsTellsEmptyFromAbsent(t *testing.T) {
+	parsed := mustParse(t, `{schemaVersion: "2", kind: sandbox, name: k, extends: shell, description: "", version: null,
+  security: {privileged: false}, sandbox: {command: []}, environment: {variables: {A: ""}}}`, nil)
+	for _, s := range append(checkMarshal(t, parsed), parsed) {
+		for path, want := range map[string]bool{
+			"description": true, "security.privileged": true, "sandbox.command": true, "sandbox.command.default": true, "environment.variables.A": true,
+			"version": false, "sandbox.entrypoint": false, "sandbox.command.interactive": false, "environment.variables.B": false,
+		} {
+			if s.Sets(path) != want {
+				t.Errorf("Sets(%q) is not %v", path, want)
+			}
 		}
-	case map[string]any:
-		node.Kind = yaml.MappingNode
-		for key, item := range value {
-			node.Content = append(node.Content, quoted(key), quoted(item))
-		}
-	case nil:
-		node.Kind, node.Value = yaml.ScalarNode, "null"
-	default:
-		node.Kind, node.Value = yaml.ScalarNode, fmt.Sprint(value)
 	}
-	return node
+	if got := parsed.Problem("sandbox.image", "100% locked").String(); got != "spec.yaml:2:34: sandbox.image: 100% locked" {
+		t.Error(got)
+	}
 }
 
-func mustJSON(t *testing.T, value any) []byte {
+// checkMarshal returns what a spec's JSON and YAML read back as.
+func checkMarshal(t *testing.T, parsed *spec.Spec) (copies []*spec.Spec) {
 	t.Helper()
-	data, err := json.Marshal(value)
-	if err != nil {
-		t.Fatal(err)
+	for _, marshal := range []func(any) ([]byte, error){json.Marshal, yaml.Marshal} {
+		text, err := marshal(parsed)
+		if err != nil {
+			t.Fatal(err)
+		}
+		again := mustParse(t, string(text), parsed.ArgValues)
+		if diff := diffSpecs(parsed, again); diff != "" {
+			t.Fatalf("%s\nreads back differently:\n%s", text, diff)
+		}
+		copies = append(copies, again)
 	}
-	return data
+	return copies
+}
+
+// diffSpecs compares models, in which a v1 mixin's extends is requires.agent.
+func diffSpecs(want, got *spec.Spec) string {
+	model := *want
+	if model.Kind == spec.KindMixin && model.Extends != "" {
+		model.Extends, model.Requires.Agent = "", model.Extends
+	}
+	return cmp.Diff(&model, got, cmpopts.IgnoreUnexported(spec.Spec{}))
+}
+
+func parseWith(text string, values map[string]string) (*spec.Spec, spec.Problems) {
+	return spec.Parse([]byte(text), spec.ParseOptions{Args: func(_, name string) (string, bool) {
+		value, given := values[name]
+		return value, given
+	}})
+}
+
+func mustParse(t *testing.T, text string, values map[string]string) *spec.Spec {
+	t.Helper()
+	parsed, problems := parseWith(text, values)
+	if parsed == nil {
+		t.Fatalf("%s\n%v", text, problems)
+	}
+	return parsed
 }

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -14,11 +15,7 @@ func placeOf(node *yaml.Node) place { return place{node.Line, node.Column} }
 // ProblemAt returns an error placed at a field of the parsed file, or at the
 // nearest enclosing field if the file lacks that one.
 func (s *Spec) ProblemAt(field, format string, args ...any) Problem {
-	nearest := field
-	for !s.Sets(nearest) && nearest != "" {
-		nearest = parentField(nearest)
-	}
-	at := s.places[nearest]
+	at := s.places[s.nearest(field)]
 	return Problem{File: s.file, Line: at.line, Column: at.column, Field: field, Message: fmt.Sprintf(format, args...)}
 }
 
@@ -33,6 +30,13 @@ func (s *Spec) Sets(path string) bool {
 	return ok
 }
 
+func (s *Spec) nearest(field string) string {
+	for !s.Sets(field) && field != "" {
+		field = parentField(field)
+	}
+	return field
+}
+
 func parentField(field string) string {
 	return field[:max(0, strings.LastIndexAny(field, ".["))]
 }
@@ -44,6 +48,12 @@ type report struct {
 	// unreadable holds the fields that failed to decode. Validation sees them
 	// as empty, so what it says about them would mislead.
 	unreadable map[string]bool
+	// v1Fields names the v1 key at each place, once a v1 spec is folded.
+	v1Fields map[v1Place]string
+}
+
+func newReport(file string) *report {
+	return &report{spec: &Spec{file: cmp.Or(file, "spec.yaml"), places: map[string]place{}}, unreadable: map[string]bool{}}
 }
 
 func (r *report) errorAt(at place, field, message string) {
@@ -66,5 +76,6 @@ func (r *report) add(problem Problem) {
 			return
 		}
 	}
+	problem.Field = r.asWritten(problem.Field)
 	r.problems = append(r.problems, problem)
 }

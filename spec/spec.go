@@ -2,6 +2,7 @@
 //
 // Start with [Parse]. The types mirror schema version 2 key for key, and hold
 // what the file says: package kit fills in defaults when it composes a plan.
+// A version 1 file folds into the same types, and [Migrate] rewrites it.
 package spec
 
 // The kinds of kit.

@@ -15,10 +15,13 @@ var listIndex = lazyRegexp(`\[\d+\]`)
 
 // explainUnknownKey says what to write instead of key. It also returns the
 // sibling key that was probably meant, if there is one.
-func explainUnknownKey(parent, key string, keys map[string]int) (message, meant string) {
+func explainUnknownKey(parent, key string, keys map[string]int, v1 bool) (message, meant string) {
 	known := slices.Sorted(maps.Keys(keys))
 	field := listIndex().ReplaceAllString(yamltree.Child(parent, key), "[]")
-	if replacement, old := v2Replacement(field); old {
+	if advice := v1Advice(field); v1 && advice != "" {
+		return advice, ""
+	}
+	if replacement, old := v2Replacement(field); old && !v1 {
 		if replacement == "" {
 			return "this key is from an older schema, and v2 has no use for it; remove it", ""
 		}
@@ -30,7 +33,7 @@ func explainUnknownKey(parent, key string, keys map[string]int) (message, meant 
 	if meant := closest(key, known); meant != "" {
 		return fmt.Sprintf("unknown key; did you mean %q?", meant), meant
 	}
-	if home := usualHome(key); home != "" {
+	if home := usualHome(key); home != "" && !v1 {
 		return "unknown key here; did you mean " + home + "?", ""
 	}
 	return "unknown key; the keys here are " + strings.Join(known, ", "), ""
@@ -76,6 +79,22 @@ func v2Replacement(field string) (replacement string, old bool) {
 	return replacement, old
 }
 
+// v1Advice knows the keys that come before and after v1.
+func v1Advice(field string) string {
+	if home := map[string]string{
+		"template": "agent.image", "binary": "agent.entrypoint.run", "runOptions": "agent.entrypoint.args", "aiFilename": "agent.aiFilename",
+	}[field]; home != "" {
+		return "this key is not allowed at the top level; in v1 use " + home
+	}
+	switch strings.Replace(field, "agent.", "sandbox.", 1) {
+	case "args", "permissions", "setup", "ports", "agentInstructions", "sandbox.command", "sandbox.resources.memory", "oauth.resourceHosts":
+		return `this key needs schemaVersion "2"; take it out, run sbx kit migrate, and put it back`
+	case "oauth.passthrough":
+		return "in v1 this key is passthroughResponse"
+	}
+	return ""
+}
+
 // usualHome knows where keys belong that are often put at the wrong depth.
 func usualHome(key string) string {
 	switch key {
@@ -101,11 +120,13 @@ func shapeAdvice(field string, node *yaml.Node) string {
 	switch field = listIndex().ReplaceAllString(field, "[]"); {
 	case field == "sandbox.entrypoint" && mapping:
 		return "in v2, run is sandbox.entrypoint itself, args is sandbox.command.default and ttyArgs is sandbox.command.interactive"
+	case (field == "agent.entrypoint" || field == "sandbox.entrypoint") && node.Kind == yaml.SequenceNode:
+		return "in v1, put the list under run"
 	case field == "credentials" && mapping:
 		return "in v2, write one entry for each service: - {service: NAME, apiKey: {name: VARIABLE}}"
 	case field == "volumes" && mapping:
 		return "in v2, write one entry for each volume: - {path: PATH, size: SIZE}"
-	case field == "setup.startup[].command":
+	case field == "setup.startup[].command", field == "commands.startup[].command":
 		return `no shell runs it, so write ["sh", "-c", "..."] to have one`
 	case field == "setup.install[].command" && !mapping:
 		return "write one shell command"

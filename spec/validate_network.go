@@ -88,7 +88,11 @@ func validateAPIKey(key *APIKey, field string, allowed []policy.Pattern, r *repo
 			continue
 		}
 		if !slices.ContainsFunc(allowed, pattern.Overlaps) {
-			r.warnf(field+".domain", "this kit does not allow %s, and a credential opens no host; add it to permissions.network.allow", inject.Domain)
+			list := "permissions.network.allow"
+			if r.spec.v1 {
+				list = "network.allowedDomains"
+			}
+			r.warnf(field+".domain", "this kit does not allow %s, and a credential opens no host; add it to %s", inject.Domain, list)
 		}
 		inject = inject.Resolved()
 		at := target{pattern.String(), strings.ToLower(inject.Header)}

@@ -9,7 +9,7 @@ import (
 	"github.com/sbx/sbx/spec/internal/yamltree"
 )
 
-// checkVersion reports whether the tree is to be read as schema version 2.
+// checkVersion reports whether the tree is of a version that sbx reads.
 func checkVersion(text []byte, root *yaml.Node, r *report) bool {
 	if root.Kind != yaml.MappingNode {
 		r.errorAt(placeOf(root), "", "a spec is a mapping that starts with schemaVersion, kind and name, not "+describe(root))
@@ -25,7 +25,8 @@ func checkVersion(text []byte, root *yaml.Node, r *report) bool {
 		// Validation reports a missing version along with everything else.
 		return true
 	case version.Value == "1":
-		r.errorAt(placeOf(version), "schemaVersion", "a v1 kit is not supported by this version of sbx")
+		r.spec.v1 = true
+		return true
 	default:
 		r.errorAt(placeOf(version), "schemaVersion", fmt.Sprintf(`version %.40q is unknown; use "2"`, version.Value))
 	}

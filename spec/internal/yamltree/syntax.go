@@ -29,6 +29,12 @@ func readDocuments(text []byte) ([]*yaml.Node, error) {
 	return documents, nil
 }
 
+// Written returns the documents of valid text with their aliases unexpanded.
+func Written(text []byte) []*yaml.Node {
+	documents, _ := readDocuments(text)
+	return documents
+}
+
 // locateSyntaxError finds the shortest start of text that fails as the whole
 // does. The library gives no column, and its line is often only that of the
 // enclosing block.

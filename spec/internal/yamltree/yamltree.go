@@ -78,6 +78,21 @@ func Child(field, key string) string {
 // Item names an entry of the list at field.
 func Item(field string, index int) string { return field + "[" + strconv.Itoa(index) + "]" }
 
+// CheckSize says why an edited tree is past the limits of [Parse], or returns "".
+func CheckSize(root *yaml.Node) string {
+	nodes, textBytes := 0, 0
+	for pending := []*yaml.Node{root}; len(pending) > 0; pending = append(pending[1:], pending[0].Content...) {
+		if nodes, textBytes = nodes+1, textBytes+len(pending[0].Value); nodes > maxNodes || textBytes > maxTextBytes {
+			return tooLarge()
+		}
+	}
+	return ""
+}
+
+func tooLarge() string {
+	return fmt.Sprintf("the spec holds more than %d keys and values or %d MiB of text", maxNodes, maxTextBytes>>20)
+}
+
 type expander struct {
 	faults           []Fault
 	nodes, textBytes int
@@ -110,7 +125,7 @@ func (e *expander) expand(written *yaml.Node, field string, depth int) *yaml.Nod
 	case depth > maxDepth:
 		e.stop(written, field, fmt.Sprintf("values are nested more than %d deep", maxDepth))
 	case e.nodes > maxNodes || e.textBytes > maxTextBytes:
-		e.stop(written, field, fmt.Sprintf("with aliases expanded, the spec holds more than %d keys and values or %d MiB of text", maxNodes, maxTextBytes>>20))
+		e.stop(written, field, "with aliases expanded, "+tooLarge())
 	}
 	out := &yaml.Node{Kind: node.Kind, Style: node.Style, Tag: node.Tag, Value: node.Value, Line: written.Line, Column: written.Column}
 	if e.stopped {
