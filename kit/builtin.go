@@ -14,9 +14,11 @@ var embedded embed.FS
 // Builtins returns the names of the kits embedded in the binary, sorted.
 func Builtins() []string {
 	entries, _ := embedded.ReadDir("builtin") // The compiler has checked that it exists.
-	names := make([]string, len(entries))
-	for i, entry := range entries {
-		names[i] = entry.Name()
+	var names []string
+	for _, entry := range entries {
+		if entry.IsDir() {
+			names = append(names, entry.Name())
+		}
 	}
 	return names
 }
@@ -34,7 +36,7 @@ func builtinSource(name string) (Source, bool) {
 		content, err := embedded.ReadFile(full)
 		switch path := strings.TrimPrefix(full, root+"/"); {
 		case path == source.SpecName:
-			source.Spec = content
+			source.Spec, err = withSharedText(content)
 		case !strings.HasPrefix(path, "files/"):
 		case bytes.HasPrefix(content, []byte("#!")):
 			// Embedding loses modes, so a shebang marks a program.
@@ -45,6 +47,27 @@ func builtinSource(name string) (Source, bool) {
 		return err
 	})
 	return source, err == nil
+}
+
+// withSharedText replaces each line "#include NAME" with the file builtin/NAME,
+// indented as that line is. The result is a spec that needs nothing else.
+func withSharedText(text []byte) ([]byte, error) {
+	var whole []byte
+	for line := range bytes.Lines(text) {
+		indent, name, found := bytes.Cut(line, []byte("#include "))
+		if !found || len(bytes.TrimSpace(indent)) > 0 {
+			whole = append(whole, line...)
+			continue
+		}
+		shared, err := embedded.ReadFile("builtin/" + string(bytes.TrimSpace(name)))
+		if err != nil {
+			return nil, err
+		}
+		for line := range bytes.Lines(shared) {
+			whole = append(append(whole, indent...), line...)
+		}
+	}
+	return whole, nil
 }
 
 // isBuiltin goes by content alone: anyone can claim a name or a reference.

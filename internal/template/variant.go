@@ -29,25 +29,50 @@ var (
 	contractScript string
 	//go:embed recipe/agent.sh
 	agentScript string
+	//go:embed recipe/installer.sh
+	installerScript string
+	//go:embed recipe/kiro.sh
+	kiroScript string
 )
 
 // variant is a template that can be built locally. All but shell add an agent
 // to shell, and so share its layers.
 type variant struct {
-	name       string
-	npmPackage string
-	binary     string
+	name   string
+	binary string
+	// The agent comes from npmPackage, or else from the script at installer,
+	// which downloads from downloadHost.
+	npmPackage              string
+	installer, downloadHost string
+	// finish, if it has a script, follows the installation.
+	finish Step
 }
 
 func shell() variant { return variant{name: "shell"} }
 
-// variants maps upstream's tags to what is built in their place.
+// variants maps upstream's tags to what is built in their place. docker-agent
+// has no known installer, so only its pulled template has it.
 func variants() map[string]variant {
 	claude := variant{name: "claude-code", npmPackage: "@anthropic-ai/claude-code", binary: "claude"}
 	return map[string]variant{
 		"shell":               shell(),
 		"claude-code":         claude,
 		"claude-code-minimal": claude,
+		"codex":               {name: "codex", npmPackage: "@openai/codex", binary: "codex"},
+		"droid":               {name: "droid", npmPackage: "droid", binary: "droid"},
+		"gemini":              {name: "gemini", npmPackage: "@google/gemini-cli", binary: "gemini"},
+		"opencode":            {name: "opencode", npmPackage: "opencode-ai", binary: "opencode"},
+
+		"copilot": {name: "copilot", npmPackage: "@github/copilot", binary: "copilot", finish: Step{
+			Description: "Removing the build for musl", User: "root",
+			Script: "rm -rf /usr/local/lib/node_modules/@github/copilot/node_modules/@github/copilot-linuxmusl-*",
+		}},
+		"cursor-agent": {name: "cursor-agent", binary: "cursor-agent", installer: "https://cursor.com/install", downloadHost: "downloads.cursor.com"},
+		"devin":        {name: "devin", binary: "devin", installer: "https://cli.devin.ai/install.sh", downloadHost: "static.devin.ai"},
+		"kiro": {
+			name: "kiro", binary: "kiro-cli", installer: "https://cli.kiro.dev/install", downloadHost: "prod.download.cli.kiro.dev",
+			finish: Step{Description: "Adding the kiro command", User: "agent", Script: kiroScript},
+		},
 	}
 }
 
@@ -82,10 +107,28 @@ func (v variant) steps() []Step {
 			{Description: "Adding the agent user", User: "root", Script: contractScript},
 		}
 	}
-	return []Step{{
+	install := Step{
 		Description: "Installing " + v.npmPackage, User: "root",
 		Script: fmt.Sprintf("package=%s binary=%s\n%s", plaintext.ShellWords(v.npmPackage), plaintext.ShellWords(v.binary), agentScript),
-	}}
+	}
+	if v.installer != "" {
+		install = Step{
+			Description: "Running " + v.installer, User: "agent",
+			Script: fmt.Sprintf("installer=%s binary=%s\n%s", plaintext.ShellWords(v.installer), plaintext.ShellWords(v.binary), installerScript),
+		}
+	}
+	if v.finish.Script == "" {
+		return []Step{install}
+	}
+	return []Step{install, v.finish}
+}
+
+// access returns the network patterns and variables to install the agent.
+func (v variant) access(host HostConfig) (allow, env []string) {
+	if v.installer != "" {
+		return []string{hostAndPort(v.installer), v.downloadHost + ":443"}, nil
+	}
+	return host.npmAccess(v.npmPackage)
 }
 
 func imageConfig() sandbox.ImageConfig {

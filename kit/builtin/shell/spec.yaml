@@ -11,21 +11,17 @@ sandbox:
 agentInstructions:
   filename: AGENTS.md
   content: |
-    # Your sandbox
+    #include instructions.md
 
-    You are running in a Linux sandbox. The workspace is the user's real folder,
-    so changes there reach their machine at once. Everything else belongs to the
-    sandbox, and you may install tools with `sudo`.
-
-    - All network traffic passes through a proxy that admits only allowed hosts.
-      A 403 from the proxy names the rule that blocked the request and the
-      `sbx policy allow network` command that would allow it. You cannot run that
-      command here: show it to the user, and do not retry or look for another route.
-    - A variable whose value is `proxy-managed` is a placeholder. Use it as if it
-      were the key; the proxy adds the real one. Never ask for a key to be pasted here.
+environment:
+  variables:
+    HISTFILE: /home/agent/.history/bash
+    # Bash otherwise saves its history only at a clean exit.
+    PROMPT_COMMAND: history -a
 
 # This kit allows no host: a key is sent only where the user's policy or another
-# kit opens the way.
+# kit opens the way. The agents' own services set no placeholder, which would
+# hide the sign-in of an agent that the user installs.
 credentials:
   - service: anthropic
     description: Anthropic API key
@@ -64,3 +60,75 @@ credentials:
         - {domain: aiplatform.googleapis.com, header: x-goog-api-key, format: "%s"}
         - {domain: vertexai.googleapis.com, header: x-goog-api-key, format: "%s"}
         - {domain: oauth2.googleapis.com, header: x-goog-api-key, format: "%s"}
+  - service: groq
+    description: Groq API key
+    apiKey:
+      name: GROQ_API_KEY
+      proxyManaged: true
+      inject:
+        - {domain: api.groq.com, scheme: bearer}
+  - service: mistral
+    description: Mistral API key
+    apiKey:
+      name: MISTRAL_API_KEY
+      proxyManaged: true
+      inject:
+        - {domain: api.mistral.ai, scheme: bearer}
+  - service: nebius
+    description: Nebius API key
+    apiKey:
+      name: NEBIUS_API_KEY
+      proxyManaged: true
+      inject:
+        - {domain: api.studio.nebius.com, scheme: bearer}
+        - {domain: api.tokenfactory.nebius.com, scheme: bearer}
+  - service: openrouter
+    description: OpenRouter API key
+    apiKey:
+      name: OPENROUTER_API_KEY
+      proxyManaged: true
+      inject:
+        - {domain: openrouter.ai, scheme: bearer}
+  - service: xai
+    description: xAI API key
+    apiKey:
+      name: XAI_API_KEY
+      proxyManaged: true
+      inject:
+        - {domain: api.x.ai, scheme: bearer}
+  - service: copilot
+    description: GitHub token for Copilot requests
+    apiKey:
+      name: COPILOT_GITHUB_TOKEN
+      inject:
+        - {domain: api.githubcopilot.com, scheme: bearer}
+        - {domain: api.business.githubcopilot.com, scheme: bearer}
+        - {domain: api.enterprise.githubcopilot.com, scheme: bearer}
+        - {domain: api.individual.githubcopilot.com, scheme: bearer}
+        - {domain: copilot.github.com, scheme: bearer}
+  - service: cursor
+    description: Cursor API key
+    apiKey:
+      name: CURSOR_API_KEY
+      inject:
+        - {domain: api2.cursor.sh, scheme: bearer}
+        - {domain: api3.cursor.sh, scheme: bearer}
+        - {domain: repo42.cursor.sh, scheme: bearer}
+        - {domain: cursor.com, scheme: bearer}
+  - service: devin
+    description: Devin API key
+    apiKey:
+      inject:
+        - {domain: api.devin.ai, scheme: bearer}
+        - {domain: server.codeium.com, scheme: bearer}
+  - service: droid
+    description: Factory API key
+    apiKey:
+      name: FACTORY_API_KEY
+      inject:
+        - {domain: api.factory.ai, scheme: bearer}
+        - {domain: app.factory.ai, scheme: bearer}
+        - {domain: relay.factory.ai, scheme: bearer}
+
+volumes:
+  - path: /home/agent/.history
