@@ -86,7 +86,7 @@ func (s *screen) text() []byte {
 // expect waits for text to appear after the last text expected.
 func (s *screen) expect(text string) {
 	s.t.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
 		shown := s.text()
 		if at := bytes.Index(shown[min(s.read, len(shown)):], []byte(text)); at >= 0 {
 			s.read += at + len(text)

@@ -54,7 +54,7 @@ func Size(streams ...any) stream.Size {
 type attachment struct {
 	Options
 	giveUp  context.CancelCauseFunc
-	ended   <-chan struct{}
+	ended   chan struct{}
 	forward chan string
 	raw     bool
 
@@ -67,7 +67,8 @@ type attachment struct {
 func Run(ctx context.Context, options Options) (code int, err error) {
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
-	a := &attachment{Options: options, giveUp: giveUp, ended: ctx.Done(), forward: make(chan string, interrupt.Insistent)}
+	a := &attachment{Options: options, giveUp: giveUp, ended: make(chan struct{}), forward: make(chan string, interrupt.Insistent)}
+	defer close(a.ended)
 	a.raw = a.TTY && terminal.Is(a.Stdin)
 	defer a.Signals.Handle(a.onSignal)()
 
