@@ -107,7 +107,7 @@ func (s *Server) Shutdown(limit time.Duration) { s.processes.Shutdown(limit) }
 func (s *Server) dispatch(request ssh.NewChannel) {
 	handle := s.handler(request.ChannelType())
 	if handle == nil {
-		_ = request.Reject(ssh.UnknownChannelType, "it is older than this sbx: restart the sandbox")
+		_ = request.Reject(ssh.UnknownChannelType, "it has no such call")
 		return
 	}
 	channel, requests, err := request.Accept()

@@ -1,5 +1,6 @@
 // Package template finds the image that a sandbox starts from: in the engine,
 // in a registry, or by building a local stand-in for an upstream template.
+// [BuildImage] builds the image of a kit that has a Dockerfile.
 package template
 
 import (
@@ -148,9 +149,14 @@ func (r *resolver) check() error {
 }
 
 func (r *resolver) say(kind sandbox.ProgressKind, format string, args ...any) {
-	if r.Report != nil {
-		r.Report(sandbox.Progress{Kind: kind, Text: fmt.Sprintf(format, args...)})
+	r.reporter()(sandbox.Progress{Kind: kind, Text: fmt.Sprintf(format, args...)})
+}
+
+func (r *resolver) reporter() func(sandbox.Progress) {
+	if r.Report == nil {
+		return func(sandbox.Progress) {}
 	}
+	return r.Report
 }
 
 func (r *resolver) lookUp(ctx context.Context, reference string) (image sandbox.Image, found bool, err error) {
@@ -163,11 +169,7 @@ func (r *resolver) lookUp(ctx context.Context, reference string) (image sandbox.
 
 func (r *resolver) pull(ctx context.Context, reference string) (sandbox.Image, error) {
 	r.say(sandbox.ProgressStep, "Pulling %s", reference)
-	report := r.Report
-	if report == nil {
-		report = func(sandbox.Progress) {}
-	}
-	if err := r.store.Pull(ctx, reference, report); err != nil {
+	if err := r.store.Pull(ctx, reference, r.reporter()); err != nil {
 		return sandbox.Image{}, err
 	}
 	return r.Backend.Image(ctx, reference)

@@ -8,4 +8,6 @@ import (
 
 func (b *Backend) Client() *client.Client { return b.client }
 
+func (b *Backend) LoseCgroups() { b.controls = controls{} }
+
 func (b *Backend) SetRegistryPatience(patience time.Duration) { b.registryPatience = patience }

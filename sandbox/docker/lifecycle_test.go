@@ -194,6 +194,36 @@ func TestPrivilegesAndGPUsReachTheEngine(t *testing.T) {
 	if host := f.inspectOnlyContainer().HostConfig; !host.Privileged || len(host.DeviceRequests) != 1 || host.DeviceRequests[0].Count != -1 {
 		t.Errorf("host configuration = %+v", host)
 	}
+	instance.Generation, instance.Resources.GPU = 1, ""
+	check(t, f.Create(t.Context(), instance))
+	// Not every engine can run one.
+	if err := f.Start(t.Context(), instance); err != nil {
+		wantText(t, err.Error()+hint.Of(err), "could not start a privileged container", "security.privileged")
+	} else {
+		f.wantState(instance.Key(), sandbox.StateRunning)
+	}
+	instance.Generation, instance.Resources.GPU, instance.Privileged = 2, "4096", false
+	check(t, f.Create(t.Context(), instance))
+	if err := f.Start(t.Context(), instance); !errors.Is(err, sandbox.ErrNoGPU) {
+		t.Errorf("Start with GPUs that no engine has = %v", err)
+	}
+}
+
+func TestUnenforced(t *testing.T) {
+	f := newFixture(t)
+	instance := f.instance()
+	instance.Volumes = []sandbox.Volume{{Path: "/disk", SizeBytes: 1 << 20}, {Path: "/memory", Tmpfs: true, SizeBytes: 1 << 20}, {Path: "/any"}}
+	gaps := strings.Join(f.Unenforced(instance), "\n")
+	if !strings.Contains(gaps, "/disk") || strings.Contains(gaps, "/memory") || strings.Contains(gaps, "/any") {
+		t.Errorf("unenforced: %s", gaps)
+	}
+	f.LoseCgroups()
+	instance.Resources = sandbox.Resources{CPUs: 1, MemoryBytes: 1 << 30}
+	wantText(t, fmt.Sprint(f.Unenforced(instance)), "CPU limit", "memory limit", "processes")
+	check(t, f.Create(t.Context(), instance))
+	if cpus := f.inspectOnlyContainer().HostConfig.NanoCPUs; cpus != 0 {
+		t.Errorf("an engine without CPU quotas was asked for %d", cpus)
+	}
 }
 
 func TestCommitKeepsFilesAndNothingOfTheInstance(t *testing.T) {

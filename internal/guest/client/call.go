@@ -11,6 +11,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/sbx/sbx/internal/guest/protocol"
+	"github.com/sbx/sbx/internal/hint"
 	"github.com/sbx/sbx/internal/plaintext"
 )
 
@@ -81,6 +82,9 @@ func await[T any](ctx context.Context, work func() (T, error), undo func(T)) (T,
 func (c *Client) open(name string, request any) (ssh.Channel, error) {
 	channel, requests, err := c.ssh.OpenChannel(name, nil)
 	if refusal := new(ssh.OpenChannelError); errors.As(err, &refusal) {
+		if refusal.Reason == ssh.UnknownChannelType {
+			return nil, hint.With(fmt.Errorf("the sandbox's guest is older than this sbx, and lacks %s", name), "renew it with `sbx recreate SANDBOX`")
+		}
 		return nil, fmt.Errorf("the sandbox's guest refused %s: %s", name, printable(refusal.Message))
 	}
 	if err != nil {

@@ -13,9 +13,11 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/sbx/sbx/internal/guest/protocol"
+	"github.com/sbx/sbx/internal/hint"
 )
 
 // connectToImpostor connects to a guest that greets with a version, and leaves other calls to answer.
+// Without that, it knows no other call.
 func connectToImpostor(t *testing.T, version int, answer func(ssh.Channel)) (*Client, error) {
 	near, far, err := socketPair()
 	if err != nil {
@@ -34,6 +36,10 @@ func connectToImpostor(t *testing.T, version int, answer func(ssh.Channel)) (*Cl
 			return
 		}
 		for request := range channels {
+			if answer == nil && request.ChannelType() != protocol.CallHello {
+				_ = request.Reject(ssh.UnknownChannelType, "")
+				continue
+			}
 			channel, _, err := request.Accept()
 			switch {
 			case err != nil:
@@ -60,6 +66,34 @@ func shortContext(t *testing.T) context.Context {
 func TestNewerGuestIsRefused(t *testing.T) {
 	if _, err := connectToImpostor(t, protocol.Version+1, nil); err == nil || !strings.Contains(err.Error(), "upgrade sbx") {
 		t.Fatal(err)
+	}
+}
+
+func TestOlderGuestCannotForward(t *testing.T) {
+	c, err := connectToImpostor(t, 1, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := c.Dial(t.Context(), "tcp", 80); err == nil || !strings.Contains(err.Error(), "older") || !strings.Contains(hint.Of(err), "sbx recreate") {
+		t.Fatal(err)
+	}
+}
+
+func TestCloseEndsAForwardThatTheGuestIgnores(t *testing.T) {
+	c, err := connectToImpostor(t, 1, func(channel ssh.Channel) { send(channel, nothing{}) })
+	if err != nil {
+		t.Fatal(err)
+	}
+	conn, err := c.Dial(t.Context(), "tcp", 80)
+	if err != nil {
+		t.Fatal(err)
+	}
+	context.AfterFunc(shortContext(t), func() { _ = conn.Close() })
+	if _, err := conn.Write(make([]byte, 8<<20)); !errors.Is(err, net.ErrClosed) {
+		t.Errorf("write: %v", err)
+	}
+	if _, err := conn.Read(make([]byte, 1)); err == nil {
+		t.Error("read from a closed connection")
 	}
 }
 

@@ -4,6 +4,7 @@ package setup
 
 import (
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -133,6 +134,28 @@ func TestRenumberingStaysOutOfMounts(t *testing.T) {
 		"/home/agent/src/project": "0:0", "/home/agent/src/project/file": "0:0", "/opt/npm/roots": "0:0",
 		"/root": "0:0 711", "/root/work": "0:0", "/root/work/file": "0:0", "/root/work/deep": "0:0 700",
 	})
+}
+
+func TestVolumesAreRightAfterEveryStart(t *testing.T) {
+	requireRoot(t)
+	i := newImage(t, map[string]string{
+		"/etc/passwd":  "agent:x:1234:55::/home/agent:/bin/sh\n",
+		"/filled/file": "", "/database/file": "", "/plain/file": "", "/scratch/": "", "/private/inner/": "",
+	})
+	i.must(errors.Join(os.Chown(i.root+"/filled", 1000, 1000), os.Chown(i.root+"/filled/file", 1000, 1000), os.Chown(i.root+"/database", 999, 999)))
+	for range 2 {
+		i.apply(protocol.Setup{UID: 1234, GID: 55, Volumes: []protocol.Volume{
+			{Path: "/filled", Mode: 0o2750}, {Path: "/database", Mode: 0o700}, {Path: "/plain"},
+			{Path: "/scratch", Tmpfs: true}, {Path: "/private", Tmpfs: true, Mode: 0o700}, {Path: "/private/inner"},
+		}})
+		i.expectOwners(map[string]string{
+			"/filled": "1234:55 2750", "/filled/file": "1234:55", "/database": "999:999 700", "/plain": "1234:55 755", "/plain/file": "0:0",
+			"/scratch": "1234:55 1777", "/private": "1234:55 700", "/private/inner": "1234:55",
+		})
+		for _, remounted := range []string{"/scratch", "/private"} {
+			i.must(errors.Join(os.Chown(i.root+remounted, 0, 0), os.Chmod(i.root+remounted, 0o755)))
+		}
+	}
 }
 
 func TestMountedHomeAndSystemFoldersAreLeftAlone(t *testing.T) {

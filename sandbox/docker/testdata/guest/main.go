@@ -11,11 +11,16 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 )
 
 func main() {
 	if os.Args[1] == "relay" {
 		serve(os.Stdin, os.Stdout)
+		return
+	}
+	if os.Args[1] == "step" {
+		step(os.Args[2], os.Args[3])
 		return
 	}
 	ended := make(chan os.Signal, 1)
@@ -26,6 +31,17 @@ func main() {
 	os.WriteFile("/started", nil, 0o644)
 	<-ended
 	fmt.Fprintln(os.Stderr, "ended:", strings.Join(os.Args[1:], " "))
+}
+
+// step stands in for a command in a Dockerfile.
+func step(outcome, text string) {
+	fmt.Fprintln(os.Stderr, text)
+	switch outcome {
+	case "fail":
+		os.Exit(3)
+	case "hang":
+		time.Sleep(time.Hour)
+	}
 }
 
 func serve(in io.Reader, out io.Writer) {
