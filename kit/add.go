@@ -121,7 +121,7 @@ func locksOf(current []Source, old *Plan) (effective, error) {
 		return e, err
 	}
 	for _, kit := range membersOf(families) {
-		e.apply(kit) // Whether these kits agree was settled when old was composed.
+		_ = e.apply(kit) // Whether these kits agree was settled when old was composed.
 	}
 	// A built-in parent may no longer say what it said then.
 	e.spec.Environment.Variables, e.spec.Permissions.Network.Allow = map[string]string{}, nil

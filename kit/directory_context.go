@@ -27,11 +27,15 @@ func (d *directoryReader) readContext(ctx context.Context, build *spec.Build) *B
 	if !d.exists(path.Join(dir, dockerfile)) {
 		return nil
 	}
-	ignorePath := path.Join(dir, ignoreFile)
+	if _, err := d.root.Stat(dir); err != nil {
+		d.unreadable(dir, err)
+		return nil
+	}
 	if info, err := d.root.Stat(path.Join(dir, dockerfile)); err == nil && info.IsDir() {
 		d.problem(path.Join(dir, dockerfile), "is a folder, and sandbox.build.dockerfile names a file")
 		return nil
 	}
+	ignorePath := path.Join(dir, ignoreFile)
 	matcher, err := d.readIgnoreFile(ignorePath)
 	if err != nil {
 		d.unreadable(ignorePath, err)

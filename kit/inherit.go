@@ -45,6 +45,7 @@ func inherit(base spec.Spec, child *spec.Spec) spec.Spec {
 	s.Version, s.DisplayName = cmp.Or(child.Version, s.Version), cmp.Or(child.DisplayName, s.DisplayName)
 	s.Description, s.SourceURL = cmp.Or(child.Description, s.Description), cmp.Or(child.SourceURL, s.SourceURL)
 	s.Args, s.Mixins = overlayMap(s.Args, child.Args), union(s.Mixins, child.Mixins, itself)
+	s.ArgValues = overlayMap(s.ArgValues, child.ArgValues)
 	s.Ports = union(base.Ports, child.Ports, portKey)
 	s.AgentInstructions.Filename = cmp.Or(child.AgentInstructions.Filename, s.AgentInstructions.Filename)
 	if child.AgentInstructions.Content != "" || child.Sets("agentInstructions.content") {

@@ -35,6 +35,7 @@ func (e *effective) apply(kit *Kit) (problems spec.Problems) {
 		}
 	}
 	for _, path := range kit.Spec.Locked {
+		path = v2Path(path)
 		if _, named := valueAt(&e.spec, path); named {
 			e.locks = append(e.locks, lock{path, kit.Info.Name})
 		}
@@ -52,6 +53,29 @@ func (e *effective) differs(before effective, path string) bool {
 	was, _ := valueAt(&before.spec, path)
 	is, _ := valueAt(&e.spec, path)
 	return !reflect.DeepEqual(was, is)
+}
+
+// v2Path keeps a lock working that names its field as v1 does.
+func v2Path(path string) string {
+	for _, rename := range [][2]string{
+		{"agent", "sandbox"},
+		{"sandbox.aiFilename", "agentInstructions.filename"},
+		{"sandbox.entrypoint.run", "sandbox.entrypoint"},
+		{"sandbox.entrypoint.args", "sandbox.command.default"},
+		{"sandbox.entrypoint.ttyArgs", "sandbox.command.interactive"},
+		{"sandbox.resources.memoryMB", "sandbox.resources.memory"},
+		{"commands", "setup"},
+		{"setup.initFiles", "setup.files"},
+		{"network.allowedDomains", "permissions.network.allow"},
+		{"network.deniedDomains", "permissions.network.deny"},
+		{"caps", "permissions"},
+		{"publishedPorts", "ports"},
+	} {
+		if strings.HasPrefix(path+".", rename[0]+".") {
+			path = rename[1] + path[len(rename[0]):]
+		}
+	}
+	return path
 }
 
 // valueAt returns the value at a dotted path, and whether a spec has such a
@@ -95,7 +119,7 @@ func fieldByKey(value reflect.Value, key string) reflect.Value {
 
 func checkLockedPaths(kit *Kit) (warnings spec.Problems) {
 	for i, path := range kit.Spec.Locked {
-		if _, named := valueAt(kit.Spec, path); !named {
+		if _, named := valueAt(kit.Spec, v2Path(path)); !named {
 			warnings = append(warnings, asWarning(kit.Spec.ProblemAt(fmt.Sprintf("locked[%d]", i),
 				"%.80q names no field of a v2 spec, so it locks nothing; write a path such as sandbox.image, and lock a list as a whole", path)))
 		}

@@ -193,21 +193,21 @@ func describeError(err error) string {
 	return fmt.Sprintf("error: %v\nhint: %s\n", err, hint.Of(err))
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func write(t *testing.T, dir, name, content string) {
+func write(t testing.TB, dir, name, content string) {
 	t.Helper()
 	path := filepath.Join(dir, name)
 	must(t, os.MkdirAll(filepath.Dir(path), 0o755))
 	must(t, os.WriteFile(path, []byte(content), 0o644))
 }
 
-func load(t *testing.T, reference string) kit.Source {
+func load(t testing.TB, reference string) kit.Source {
 	t.Helper()
 	source, err := kit.Load(t.Context(), reference, kit.LoadOptions{})
 	must(t, err)
