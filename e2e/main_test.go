@@ -13,6 +13,8 @@ import (
 	"slices"
 	"sync"
 	"testing"
+
+	"github.com/sbx/sbx/internal/enginetest"
 )
 
 // shared holds the binary, where the tests' other users can run it.
@@ -62,6 +64,9 @@ var templates sync.Map // agent -> func() result
 // needTemplate has an agent's local template built, once and from no registry.
 func needTemplate(t *testing.T, agent string) {
 	t.Helper()
+	enginetest.Host(t) // these end the test, which must not happen inside the Once
+	_, err := buildSbx()
+	check(t, err)
 	build, _ := templates.LoadOrStore(agent, sync.OnceValue(func() result {
 		return newBareUser(t, os.Getuid()).run("create", agent, "--name", "template", "--pull", "never")
 	}))
