@@ -27,14 +27,15 @@ type comparison struct {
 func main() {
 	binary := flag.String("sbx", "bin/sbx", "the binary to measure")
 	rounds := flag.Int("rounds", 50, "how often to run each command")
+	kitsOnly := flag.Bool("kits", false, "measure only the work on kits, which needs no engine")
 	flag.Parse()
-	if err := run(*binary, max(*rounds, 1)); err != nil {
+	if err := run(*binary, max(*rounds, 1), *kitsOnly); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
-func run(binary string, rounds int) error {
+func run(binary string, rounds int, kitsOnly bool) error {
 	scratch, err := os.MkdirTemp("", "sbx-bench-")
 	if err != nil {
 		return err
@@ -43,13 +44,20 @@ func run(binary string, rounds int) error {
 	if err := os.Setenv("SBX_HOME", filepath.Join(scratch, "state")); err != nil {
 		return err
 	}
-	defer func() {
-		_, _ = output(binary, "rm", "--all", "--force") // a failure before this one matters more
-		_, _ = output(binary, "daemon", "stop")
-	}()
-	comparisons, err := prepare(binary, scratch)
+	comparisons, err := prepareKits(binary, scratch)
 	if err != nil {
 		return err
+	}
+	if !kitsOnly {
+		defer func() {
+			_, _ = output(binary, "rm", "--all", "--force") // a failure before this one matters more
+			_, _ = output(binary, "daemon", "stop")
+		}()
+		inSandbox, err := prepareSandbox(binary, scratch)
+		if err != nil {
+			return err
+		}
+		comparisons = append(inSandbox, comparisons...)
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(table, "WORK (median of %d)\tSBX\tPEER\t\tRATIO\tTARGET\n", rounds)
@@ -68,7 +76,7 @@ func run(binary string, rounds int) error {
 	return errors.Join(table.Flush(), missed)
 }
 
-func prepare(binary, scratch string) ([]comparison, error) {
+func prepareSandbox(binary, scratch string) ([]comparison, error) {
 	workspace := filepath.Join(scratch, "workspace")
 	if err := os.Mkdir(workspace, 0o755); err != nil {
 		return nil, err

@@ -54,7 +54,8 @@ func newRootCommand(a *app) *cobra.Command {
   sbx run claude --kit ./examples/team-config
   sbx policy log`,
 		newRunCommand(a), newCreateCommand(a), newExecCommand(a), newLsCommand(a),
-		newStartCommand(a), newStopCommand(a), newRmCommand(a),
+		newStartCommand(a), newStopCommand(a), newRmCommand(a), newRecreateCommand(a),
+		newPortCommand(a), newPortsCommand(a),
 		newPolicyCommand(a), newSecretCommand(a), newKitCommand(a),
 		newSettingsCommand(a), newDaemonCommand(a), newVersionCommand(a),
 	)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,7 +14,6 @@ import (
 	"github.com/sbx/sbx/internal/plaintext"
 	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/internal/template"
-	"github.com/sbx/sbx/kit"
 	"github.com/sbx/sbx/sandbox"
 	"github.com/sbx/sbx/sandbox/docker"
 )
@@ -26,10 +24,9 @@ const cleanupPatience = 2 * time.Minute
 func newCreateCommand(a *app) *cobra.Command {
 	var o sandboxOptions
 	cmd := &cobra.Command{
-		Use:   "create AGENT [PATH...]",
-		Short: "Create and start a sandbox, without launching its agent",
-		Long: "Create and start a sandbox, without launching its agent. With no PATH, nothing is shared.\n\n" +
-			fmt.Sprintf(workspaceHelp, strings.Join(kit.Builtins(), ", ")),
+		Use:     "create AGENT [PATH...]",
+		Short:   "Create and start a sandbox, without launching its agent",
+		Long:    "Create and start a sandbox, without launching its agent. With no PATH, nothing is shared.\n\n" + workspaceHelp,
 		Example: "  sbx create claude .\n  sbx create shell ./app ./docs:ro --name build --kit ./examples/team-config --yes",
 		Args:    arguments(1, unlimited),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -48,8 +45,11 @@ func runCreate(ctx context.Context, a *app, options sandboxOptions) error {
 	if err != nil {
 		return err
 	}
-	if o.agentKit == nil {
-		return cmp.Or(o.agentErr, noAgentError())
+	if o.plan == nil {
+		return cmp.Or(o.notNew, noAgentError())
+	}
+	if o.dryRun {
+		return a.dryRun(o, nil)
 	}
 	existing, err := a.find(ctx, o)
 	if err != nil {
@@ -106,6 +106,7 @@ func (a *app) create(ctx context.Context, o *order) (box api.Sandbox, err error)
 	if err != nil && ctx.Err() != nil {
 		return box, a.awaitUndo(ctx, o.request.Name)
 	}
+	a.showPorts(box)
 	return box, err
 }
 

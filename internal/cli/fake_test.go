@@ -58,6 +58,7 @@ func runFakeDaemon(ctx context.Context, h home.Home) error {
 	defer stop()
 	f := &fakeDaemon{mux: http.NewServeMux(), changes: changes}
 	f.routeSandboxes()
+	f.routeChanges()
 	f.routeRulesAndSecrets()
 	number, revision := version.Current()
 	route(f, "GET /v1/daemon", func(*http.Request, none) any {
@@ -106,17 +107,21 @@ func (f *fakeDaemon) box(r *http.Request) *api.SandboxDetail {
 }
 
 func (f *fakeDaemon) review(request api.CreateRequest) api.Review {
-	plan, err := kit.Compose(request.Kits, kit.ComposeOptions{})
+	plan, err := kit.Compose(request.Kits, kit.ComposeOptions{Args: request.KitArgs})
 	if err != nil {
 		panic("the command line let an invalid kit through: " + err.Error())
 	}
+	return f.reviewPlan(plan, request.Consent)
+}
+
+func (f *fakeDaemon) reviewPlan(plan *kit.Plan, consent string) api.Review {
 	review := api.Review{Plan: plan, Digest: plan.Digest(), PolicyChosen: f.policy.Preset != ""}
 	review.NeedsConsent = slices.ContainsFunc(plan.Kits, func(info kit.Info) bool { return !info.Builtin })
 	for _, credential := range plan.Credentials {
 		status := api.CredentialStatus{Service: credential.Service}
 		status.Stored = slices.ContainsFunc(f.secrets, func(s api.Secret) bool { return s.Service == credential.Service })
 		for _, route := range credential.Routes {
-			if !route.Builtin && request.Consent != review.Digest {
+			if !route.Builtin && consent != review.Digest {
 				status.Unbound = append(status.Unbound, route.Domain)
 			}
 		}
@@ -153,6 +158,7 @@ func (f *fakeDaemon) create(w http.ResponseWriter, r *http.Request) {
 		mount.Target = workspace.Target(mount)
 		box.Mounts = append(box.Mounts, mount)
 	}
+	box.Ports = fakePorts(box.Plan)
 	f.boxes = append(f.boxes, box)
 	f.record("create %s consent=%t env=%q", box.Name, request.Consent == review.Digest, request.Env)
 	_ = events.Encode(api.Event{Sandbox: &box.Sandbox})

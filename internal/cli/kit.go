@@ -2,92 +2,50 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
-	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/sbx/sbx/internal/cli/kitargs"
 	"github.com/sbx/sbx/internal/cli/output"
 	"github.com/sbx/sbx/kit"
-	"github.com/sbx/sbx/spec"
 )
 
 func newKitCommand(a *app) *cobra.Command {
-	const example = "  sbx kit validate ./examples/team-config"
-	var format output.Format
-	validate := &cobra.Command{
-		Use:   "validate KIT",
-		Short: "Report every problem in a kit",
-		Long: `Report every problem in a kit, each as file:line:column: field: message.
-
-It needs neither the daemon nor Docker. Warnings alone leave the exit code 0.`,
-		Example: example,
-		Args:    arguments(1, 1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return runKitValidate(cmd.Context(), a, args[0], format)
-		},
-	}
-	formatFlags(validate, &format)
-	return group("kit", "Work on kits, which describe an agent or add to one", example, validate)
+	cmd := group("kit", "Work on kits, which describe an agent or add to one",
+		"  sbx kit init my-kit\n  sbx kit validate ./my-kit",
+		newKitLsCommand(a), newKitInitCommand(a), newKitValidateCommand(a),
+		newKitInspectCommand(a), newKitDiffCommand(a), newKitMigrateCommand(a), newKitAddCommand(a))
+	cmd.Long = cmd.Short + ".\n\nOnly add needs the daemon and Docker."
+	return cmd
 }
 
-// verdict is the structured result of validating a kit.
-type verdict struct {
-	Reference string `json:"reference"`
-	// Kind is the kind of the reference, and KitKind that of a valid kit.
-	Kind     string        `json:"kind"`
-	KitKind  string        `json:"kit_kind,omitempty"`
-	Valid    bool          `json:"valid"`
-	Error    string        `json:"error,omitempty"`
-	Warnings []string      `json:"warnings"`
-	Problems spec.Problems `json:"problems"`
+// readOptions is what the commands that only read a kit have in common.
+type readOptions struct {
+	args   kitargs.Flags
+	format output.Format
 }
 
-func runKitValidate(ctx context.Context, a *app, reference string, format output.Format) error {
-	opened, err := openKit(ctx, reference)
-	result := verdict{Reference: reference, Kind: "directory", Valid: err == nil, Warnings: []string{}, Problems: spec.Problems{}}
-	if slices.Contains(kit.Builtins(), reference) {
-		result.Kind = "builtin"
-	}
-	if err == nil {
-		result.KitKind, result.Problems = opened.Info.Kind, output.List(opened.Warnings)
-	} else if result.Error = err.Error(); !errors.As(err, &result.Problems) && !format.Structured() {
-		return err
-	}
-	for _, problem := range result.Problems {
-		if problem.Warning {
-			result.Warnings = append(result.Warnings, problem.String())
-		}
-	}
-	if format.Structured() {
-		if err := format.Encode(a.stdout, result); err != nil || result.Valid {
-			return err
-		}
-		return exitStatus(exitFailure)
-	}
-	for _, problem := range result.Problems {
-		a.say("%s", problem)
-	}
-	if !result.Valid {
-		a.say("INVALID: %s has %s", reference, count(len(result.Problems)-len(result.Warnings), "error"))
-		return exitStatus(exitFailure)
-	}
-	return a.result("VALID: %s (%s kit %s)", reference, result.KitKind, opened.Info.Name)
+func (o *readOptions) bind(cmd *cobra.Command) {
+	o.args.Bind(cmd.Flags())
+	formatFlags(cmd, &o.format)
+	// Scripts pass this, and a local kit needs no network anyway.
+	cmd.Flags().Bool("offline", false, "")
+	hide(cmd.Flags(), "offline")
 }
 
-// openKit also takes a folder's bare name, since nothing is run.
-func openKit(ctx context.Context, reference string) (*kit.Kit, error) {
-	if _, err := os.Stat(reference); err == nil && !filepath.IsAbs(reference) && !slices.Contains(kit.Builtins(), reference) {
-		reference = "./" + reference
-	}
-	source, err := kit.Load(ctx, reference, kit.LoadOptions{})
+// open returns a valid kit, and the arguments that were given.
+func (o readOptions) open(ctx context.Context, reference string) (*kit.Kit, map[string]string, error) {
+	args, err := o.args.Collect()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return kit.Open(source, kit.OpenOptions{})
+	source, err := loadForReading(ctx, reference, args)
+	if err != nil {
+		return nil, nil, err
+	}
+	opened, err := kit.Open(source, kit.OpenOptions{Args: args})
+	return opened, args, err
 }
 
 func count(n int, noun string) string {

@@ -88,9 +88,11 @@ func runStart(ctx context.Context, a *app, o lifecycleOptions) error {
 }
 
 func (a *app) startSandbox(ctx context.Context, name string, request api.StartRequest, quiet bool) (api.Sandbox, error) {
-	return a.withProgress(quiet, func(report func(sandbox.Progress)) (api.Sandbox, error) {
+	box, err := a.withProgress(quiet, func(report func(sandbox.Progress)) (api.Sandbox, error) {
 		return a.daemon().Start(ctx, name, request, report)
 	})
+	a.showPorts(box)
+	return box, err
 }
 
 // showStartupFailures never fails a command: the daemon keeps what nobody has been shown.

@@ -46,7 +46,7 @@ func runLs(ctx context.Context, a *app, o lsOptions) error {
 	}
 	var rows [][]string
 	for _, box := range boxes {
-		rows = append(rows, []string{box.Name, box.Agent, box.Status, "", strings.Join(box.Workspaces, ", ")})
+		rows = append(rows, []string{box.Name, box.Agent, box.Status, portList(box.Ports), strings.Join(box.Workspaces, ", ")})
 	}
 	err = output.WriteTable(a.stdout, []string{"SANDBOX", "AGENT", "STATUS", "PORTS", "WORKSPACE"}, rows)
 	for _, box := range boxes {

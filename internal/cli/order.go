@@ -9,41 +9,70 @@ import (
 
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/cli/kitargs"
+	"github.com/sbx/sbx/internal/cli/output"
 	"github.com/sbx/sbx/internal/cli/workspace"
 	"github.com/sbx/sbx/internal/hint"
 	"github.com/sbx/sbx/kit"
 	"github.com/sbx/sbx/sandbox"
-	"github.com/sbx/sbx/spec"
 )
 
-const workspaceHelp = `AGENT is a built-in agent (%s) or the folder of a sandbox kit, such
-as ./my-agent. Each PATH is shared at the same path inside, and the first is the
-working directory. PATH:TARGET shares it elsewhere, and :ro keeps it read-only.`
+const workspaceHelp = `AGENT is a built-in agent, which "sbx kit ls" lists, or the folder of a sandbox
+kit, such as ./my-agent. Each PATH is shared at the same path inside, and the first
+is the working directory. PATH:TARGET shares it elsewhere, and :ro keeps it read-only.`
+
+// containerOptions is what run, create and recreate have in common.
+type containerOptions struct {
+	template, pull, memory string
+	cpus                   float64
+}
+
+func (o *containerOptions) bind(flags *pflag.FlagSet) {
+	flags.StringVarP(&o.template, "template", "t", "", "use this `IMAGE` instead of the agent's")
+	flags.Float64Var(&o.cpus, "cpus", 0, "limit the `NUMBER` of CPUs")
+	flags.StringVarP(&o.memory, "memory", "m", "", "limit memory to a `SIZE` such as 8g")
+	o.pull = "missing"
+	flags.Var(oneOf(&o.pull, "always", "missing", "never"), "pull", "when to pull the image")
+}
+
+// checkLimits returns the memory limit, or 0 if none is given.
+func (o *containerOptions) checkLimits() (memoryBytes int64, err error) {
+	if !(o.cpus >= 0) || math.IsInf(o.cpus, 0) {
+		return 0, hint.With(fmt.Errorf("--cpus %v is not a number of CPUs", o.cpus), "give a number such as 2 or 0.5")
+	}
+	if o.memory == "" {
+		return 0, nil
+	}
+	if memoryBytes, err = units.RAMInBytes(o.memory); err != nil || memoryBytes < units.MiB {
+		return 0, hint.With(fmt.Errorf("--memory %q is not a usable size", o.memory), "give a number and a unit, such as 8g or 512m")
+	}
+	return memoryBytes, nil
+}
 
 // sandboxOptions is what run and create have in common.
 type sandboxOptions struct {
-	agent                        string
-	paths                        []string
-	name, template, pull, memory string
-	kits, deny                   []string
-	env                          envOptions
-	cpus                         float64
-	cpusGiven, quiet, yes        bool
+	containerOptions
+	agent, name                   string
+	paths, kits, deny             []string
+	kitArgs                       kitargs.Flags
+	env                           envOptions
+	cpusGiven, quiet, yes, dryRun bool
+	format                        output.Format
 }
 
 func (o *sandboxOptions) bind(cmd *cobra.Command) {
 	flags := cmd.Flags()
+	o.containerOptions.bind(flags)
 	flags.StringVar(&o.name, "name", "", "the sandbox's `NAME` (default AGENT-FOLDER)")
-	flags.StringVarP(&o.template, "template", "t", "", "use this `IMAGE` instead of the agent's")
 	flags.StringArrayVar(&o.kits, "kit", nil, "add the mixin kit in this `FOLDER` (repeatable, applied in order)")
+	o.kitArgs.Bind(flags)
 	o.env.bind(flags)
-	flags.Float64Var(&o.cpus, "cpus", 0, "limit the `NUMBER` of CPUs (default all)")
-	flags.StringVarP(&o.memory, "memory", "m", "", "limit memory to a `SIZE` such as 8g")
 	flags.StringArrayVar(&o.deny, "deny-network", nil, "deny a `HOST` for this sandbox (repeatable)")
-	o.pull = "missing"
-	flags.Var(oneOf(&o.pull, "always", "missing", "never"), "pull", "when to pull the image")
+	flags.BoolVar(&o.dryRun, "dry-run", false, "print the composed plan and create nothing")
+	formatFlags(cmd, &o.format)
 	flags.BoolVar(&o.quiet, "no-progress", false, "show only notices and warnings")
 	flags.BoolVarP(&o.quiet, "quiet", "q", false, "")
 	hide(flags, "quiet")
@@ -57,6 +86,9 @@ func (o *sandboxOptions) takeArguments(cmd *cobra.Command, args []string) error 
 		o.agent, o.paths = args[0], args[1:]
 	}
 	o.cpusGiven = cmd.Flags().Changed("cpus")
+	if o.format != "" && !o.dryRun {
+		return usageError(cmd, errors.New("--json and --format go only with --dry-run"))
+	}
 	if cmd.Flags().Changed("name") {
 		return sandbox.CheckName(o.name)
 	}
@@ -69,24 +101,25 @@ type order struct {
 	request    api.CreateRequest
 	workspaces []workspace.Workspace
 	mixins     []kit.Source
-	// agentKit is nil when no agent is given, or when agentErr says why the word
-	// is no kit. It may still name a sandbox or its agent.
+	// agentKit is nil when no agent is given, or when the word is no kit. It may
+	// still name a sandbox or its agent.
 	agentKit  *kit.Source
-	agentErr  error
 	agentName string
+	// plan is nil when the kits make no new sandbox, and notNew then says why.
+	// An existing sandbox may have the agent or the arguments that they lack.
+	plan   *kit.Plan
+	notNew error
 }
 
 // readOrder reads every file that the options name, once. With no PATH it takes defaultPaths.
 func (a *app) readOrder(ctx context.Context, options sandboxOptions, defaultPaths ...string) (o *order, err error) {
 	o = &order{sandboxOptions: options, agentName: options.agent}
 	o.request = api.CreateRequest{Name: o.name, Template: o.template, Pull: o.pull, CPUs: o.cpus}
-	if !(o.cpus >= 0) || math.IsInf(o.cpus, 0) {
-		return nil, hint.With(fmt.Errorf("--cpus %v is not a number of CPUs", o.cpus), "give a number such as 2 or 0.5")
+	if o.request.MemoryBytes, err = o.checkLimits(); err != nil {
+		return nil, err
 	}
-	if o.memory != "" {
-		if o.request.MemoryBytes, err = units.RAMInBytes(o.memory); err != nil || o.request.MemoryBytes < units.MiB {
-			return nil, hint.With(fmt.Errorf("--memory %q is not a usable size", o.memory), "give a number and a unit, such as 8g or 512m")
-		}
+	if o.request.KitArgs, err = o.kitArgs.Collect(); err != nil {
+		return nil, err
 	}
 	if o.request.DenyNetwork, err = splitResources(o.deny...); err != nil {
 		return nil, fmt.Errorf("--deny-network: %w", err)
@@ -94,7 +127,10 @@ func (a *app) readOrder(ctx context.Context, options sandboxOptions, defaultPath
 	if o.request.Env, err = o.env.collect(a); err != nil {
 		return nil, err
 	}
-	if err := o.loadKits(ctx); err != nil {
+	if err := o.loadKits(ctx, nil); err != nil {
+		return nil, err
+	}
+	if err := o.compose(); err != nil {
 		return nil, err
 	}
 	if len(o.paths) > 0 {
@@ -109,52 +145,45 @@ func (a *app) readOrder(ctx context.Context, options sandboxOptions, defaultPath
 	return o, nil
 }
 
-func (o *order) loadKits(ctx context.Context) error {
-	for _, reference := range o.kits {
-		source, err := kit.Load(ctx, reference, kit.LoadOptions{})
-		if err != nil {
-			return err
-		}
-		o.mixins = append(o.mixins, source)
-	}
-	sources, amongKits := kit.AgentFirst(o.agent, o.mixins)
-	if !amongKits {
-		if o.agent == "" {
-			return checkEach(o.mixins)
-		}
-		agent, err := kit.Load(ctx, o.agent, kit.LoadOptions{})
-		if errors.Is(err, kit.ErrNotFound) && sandbox.CheckName(o.agent) == nil {
-			o.agentErr = err
-			return checkEach(o.mixins)
-		}
-		if err != nil {
-			return err
-		}
-		sources = slices.Concat([]kit.Source{agent}, o.mixins)
-	}
-	plan, err := kit.Compose(sources, kit.ComposeOptions{})
+func (o *order) loadKits(ctx context.Context, remembered map[string]string) error {
+	options := kit.LoadOptions{Args: o.request.KitArgs, Remembered: remembered}
+	sources, err := loadAll(ctx, o.kits, options)
 	if err != nil {
 		return err
 	}
-	o.request.Kits, o.agentKit, o.mixins, o.agentName = sources, &sources[0], sources[1:], plan.Agent
+	// The old form: run --kit ./agent-kit KITNAME.
+	o.agentKit, o.mixins = takeAgent(sources, func(h heading) bool { return h.Name == o.agent })
+	if o.agentKit == nil && o.agent != "" {
+		agent, err := kit.Load(ctx, withoutAlias(o.agent), options)
+		if errors.Is(err, kit.ErrNotFound) && sandbox.CheckName(o.agent) == nil {
+			o.notNew = err
+			return nil
+		}
+		o.agentKit = &agent
+		return err
+	}
 	return nil
 }
 
-// checkEach reports the problems of kits that cannot be composed yet.
-func checkEach(sources []kit.Source) error {
-	var all spec.Problems
-	for _, source := range sources {
-		var problems spec.Problems
-		if _, err := kit.Open(source, kit.OpenOptions{}); errors.As(err, &problems) {
-			all = append(all, problems...)
-		} else if err != nil {
-			return err
-		}
+// compose fails only where no existing sandbox could make the kits valid.
+func (o *order) compose() (err error) {
+	sources := o.mixins
+	if o.agentKit == nil {
+		err = checkEach(sources)
+	} else {
+		sources = slices.Concat([]kit.Source{*o.agentKit}, o.mixins)
+		o.request.Kits, o.agentName = sources, headingOf(*o.agentKit).Name
+		o.plan, err = kit.Compose(sources, kit.ComposeOptions{Args: o.request.KitArgs})
+		o.notNew = err
 	}
-	if len(all) > 0 {
-		return all
+	if o.plan != nil {
+		o.agentName = o.plan.Agent
 	}
-	return nil
+	nameless := o.agentKit != nil && o.agentName == ""
+	if !nameless && (len(o.request.KitArgs) > 0 || slices.ContainsFunc(sources, declaresArgs)) {
+		return nil
+	}
+	return err
 }
 
 // folder is the first workspace's path on the host, or "".

@@ -40,7 +40,6 @@ func (o envOptions) collect(a *app) ([]string, error) {
 func (a *app) runProcess(ctx context.Context, name string, request api.ProcessRequest) error {
 	if request.TTY {
 		request.Size = attach.Size(a.stdout, a.stdin, a.stderr)
-		request.Resume = request.Agent && len(request.Command) == 0 && len(request.Env) == 0 && request.Dir == ""
 		request.Env = withTerminalVariables(request.Env)
 	}
 	process, err := a.daemon().StartProcess(ctx, name, request)

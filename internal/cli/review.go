@@ -45,15 +45,22 @@ func (a *app) review(ctx context.Context, o *order) error {
 		a.note(noPolicyNotice)
 	}
 	for _, credential := range missingKeys(review) {
-		stored := false
-		if asking {
-			if stored, err = a.askForKey(ctx, credential); err != nil {
-				return err
-			}
+		if err := a.offerKey(ctx, credential, asking); err != nil {
+			return err
 		}
-		if !stored && !credential.Required { // the daemon warns of a required one
-			a.note("no %[1]s secret is stored; it applies as soon as you run: sbx secret set %[1]s", credential.Service)
+	}
+	return nil
+}
+
+// offerKey asks for a key that is not stored, or says how to store it.
+func (a *app) offerKey(ctx context.Context, credential kit.Credential, asking bool) error {
+	if asking {
+		if stored, err := a.askForKey(ctx, credential); stored || err != nil {
+			return err
 		}
+	}
+	if !credential.Required { // the daemon warns of a required one
+		a.note("no %[1]s secret is stored; it applies as soon as you run: sbx secret set %[1]s", credential.Service)
 	}
 	return nil
 }
@@ -75,16 +82,21 @@ func (a *app) askForPolicy(ctx context.Context) error {
 }
 
 // missingKeys returns the credentials that the agent can hardly do without:
-// the required ones, and the agent kit's own if it has just one.
+// the required ones, and the agent's own or inherited one if it has just one.
 func missingKeys(review api.Review) (missing []kit.Credential) {
+	ofAgent := func(credential kit.Credential) bool {
+		return slices.ContainsFunc(review.Plan.Kits, func(info kit.Info) bool {
+			return info.Name == credential.Kit && (info.Role == kit.RoleAgent || info.Role == kit.RoleParent)
+		})
+	}
 	agentHas := 0
 	for _, credential := range review.Plan.Credentials {
-		if credential.Kit == review.Plan.Agent {
+		if ofAgent(credential) {
 			agentHas++
 		}
 	}
 	for _, credential := range review.Plan.Credentials {
-		needed := credential.Required || agentHas == 1 && credential.Kit == review.Plan.Agent
+		needed := credential.Required || agentHas == 1 && ofAgent(credential)
 		stored := slices.ContainsFunc(review.Credentials, func(s api.CredentialStatus) bool { return s.Service == credential.Service && s.Stored })
 		if needed && !stored {
 			missing = append(missing, credential)

@@ -27,10 +27,11 @@ func newRunCommand(a *app) *cobra.Command {
 		Use:   "run [flags] [AGENT] [PATH...] [-- ARG...]",
 		Short: "Run an agent in a sandbox, creating the sandbox if need be",
 		Long: "Run an agent in a sandbox. The same agent and folder, or --name, find the same\nsandbox again. With no PATH, the current directory is shared.\n\n" +
-			fmt.Sprintf(workspaceHelp, strings.Join(kit.Builtins(), ", ")) + "\nArguments after -- go to the agent, whose exit code becomes sbx's.",
+			workspaceHelp + "\nArguments after -- go to the agent, whose exit code becomes sbx's.",
 		Example: `  sbx run claude
   sbx run claude --kit ./examples/team-config
   sbx run claude ./app ./docs:ro -- -p 'Fix the failing test'
+  sbx run ./examples/forked-agent --kit-arg model=opus --dry-run
   sbx run --name claude-app`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if dash := cmd.ArgsLenAtDash(); dash >= 0 {
@@ -75,6 +76,9 @@ func runRun(ctx context.Context, a *app, options runOptions) (err error) {
 	o, err := a.readOrder(ctx, options.sandboxOptions, ".")
 	if err != nil {
 		return err
+	}
+	if o.dryRun {
+		return a.dryRun(o, options.agentArgs)
 	}
 	o.request.Detached = options.detach
 	existing, err := a.find(ctx, o)

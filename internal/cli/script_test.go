@@ -46,6 +46,18 @@ func TestScripts(t *testing.T) {
 			return os.CopyFS(filepath.Join(env.WorkDir, "team"), os.DirFS("testdata/team"))
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			// crlf FILE gives a file Windows line endings.
+			"crlf": func(ts *testscript.TestScript, _ bool, args []string) {
+				ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(strings.ReplaceAll(ts.ReadFile(args[0]), "\n", "\r\n")), 0o644))
+			},
+			// hasmode MODE FILE checks a file's permission bits.
+			"hasmode": func(ts *testscript.TestScript, _ bool, args []string) {
+				info, err := os.Stat(ts.MkAbs(args[1]))
+				ts.Check(err)
+				if got := strconv.FormatUint(uint64(info.Mode().Perm()), 8); got != args[0] {
+					ts.Fatalf("%s has mode %s", args[1], got)
+				}
+			},
 			// exits CODE ARG... runs sbx and checks its exit code.
 			"exits": func(ts *testscript.TestScript, _ bool, args []string) {
 				var exit *exec.ExitError

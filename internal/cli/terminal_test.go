@@ -166,6 +166,23 @@ func TestCancelledCreationIsUndoneBeforeExit(t *testing.T) {
 	u.expectChanges("undo box\n")
 }
 
+func TestRecreateAsksAndCanBeCancelled(t *testing.T) {
+	u := newUser(t)
+	u.createBox()
+	u.start("recreate", "box")
+	u.expect("loses its installed packages")
+	u.answer("Recreate it? [y/N]", "\n")
+	u.exits(1)
+	u.start("recreate", "box", "--yes", "--template", "endless")
+	u.signalAfter("Recreating", syscall.SIGINT)
+	u.expect("Sandbox box keeps its kits")
+	u.exits(130)
+	u.start("recreate", "box", "--kit", "./testdata/team")
+	u.answer("Allow this, and recreate it? [y/N]", "y\n")
+	u.exits(0)
+	u.expectChanges("create box consent=false env=[]\nroll back box\nchange box kits=[shell team] args=map[] consent=true\n")
+}
+
 func TestTerminalIsLentAndTakenBack(t *testing.T) {
 	u := newUser(t)
 	u.start("run", "shell", u.folder, "--name", "box", "--yes", "--rm", "--", "cat")

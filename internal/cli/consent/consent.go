@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/sbx/sbx/internal/cli/output"
+	"github.com/sbx/sbx/internal/cli/planview"
 	"github.com/sbx/sbx/internal/cli/workspace"
 	"github.com/sbx/sbx/internal/plaintext"
 	"github.com/sbx/sbx/kit"
@@ -23,30 +24,35 @@ const (
 )
 
 // Screen lists, by kit, what plan may do in a sandbox with these mounts. A
-// template replaces the kit's image. The text is safe to print.
+// template replaces the kit's image and build. The text is safe to print.
 func Screen(plan *kit.Plan, mounts []sandbox.Mount, template string) string {
 	var s screen
-	for i, info := range plan.Kits {
-		origin := info.Reference
-		if info.Builtin {
-			origin = "built in"
-		}
+	for _, info := range plan.Kits {
 		s.line("")
-		s.line(fmt.Sprintf("Kit %s (%s)", strings.TrimSpace(info.Name+" "+info.Version), origin))
+		s.line("Kit " + planview.Title(info))
 		before := s.Len()
-		if !info.Builtin {
-			if i == 0 {
-				s.section("Image", []string{cmp.Or(template, plan.Image)})
-				s.section("Agent", excerpt(plaintext.ShellWords(plan.Command(true, nil)...)))
-			}
-			s.section("Commands", commands(plan, info.Name))
-			s.section("Writes", workspaceFiles(plan, info.Name, mounts))
+		if info.Builtin {
+			s.section("Commands", s.summary(plan, info.Name))
+		} else {
+			s.section("Image", image(plan, info.Name, template))
+			s.section("Build", s.build(plan, info.Name, template))
+			s.section("Agent", s.agent(plan, info.Name))
+			s.section("Commands", s.commands(plan, info.Name))
+			s.section("Variables", s.shorten(wrap(variables(plan, info.Name))))
+			inWorkspace, inSandbox := files(plan, info.Name, mounts)
+			s.section("Files", s.shorten(wrap(inSandbox)))
+			s.section("Writes", inWorkspace)
 		}
 		s.section("Hosts", wrap(hosts(plan, info.Name)))
+		s.section("Ports", ports(plan, info.Name))
 		s.section("Credentials", credentials(plan, info.Name))
 		if s.Len() == before && !info.Privileged {
-			s.line("  No hosts, credentials, commands or workspace files")
+			s.line("  No hosts, ports, credentials, commands or files")
 		}
+	}
+	if s.cut {
+		s.line("")
+		s.line("Text marked … is cut short. To read all of it first, add --dry-run to the command.")
 	}
 	for _, info := range plan.Kits {
 		if info.Privileged {
@@ -59,7 +65,11 @@ func Screen(plan *kit.Plan, mounts []sandbox.Mount, template string) string {
 	return s.String()
 }
 
-type screen struct{ strings.Builder }
+type screen struct {
+	strings.Builder
+	// cut records that some text was left out.
+	cut bool
+}
 
 func (s *screen) line(text string) { s.WriteString(plaintext.Line(text) + "\n") }
 
@@ -68,6 +78,55 @@ func (s *screen) section(label string, lines []string) {
 		s.line(fmt.Sprintf("  %-12s %s", label, text))
 		label = ""
 	}
+}
+
+func image(plan *kit.Plan, name, template string) []string {
+	if plan.Origins.Image != name || cmp.Or(template, plan.Image) == "" {
+		return nil
+	}
+	return []string{cmp.Or(template, plan.Image)}
+}
+
+func (s *screen) build(plan *kit.Plan, name, template string) []string {
+	build := plan.Build
+	if build == nil || build.Kit != name || template != "" {
+		return nil
+	}
+	lines := []string{build.Dockerfile + ", whose steps use the engine's network, OUTSIDE the proxy and the policy:"}
+	lines = append(lines, indent(s.excerpt(planview.Dockerfile(build)))...)
+	if options := planview.BuildOptions(build); len(options) > 0 {
+		lines = append(lines, s.excerpt("with "+plaintext.ShellWords(options...))...)
+	}
+	return lines
+}
+
+func (s *screen) agent(plan *kit.Plan, name string) []string {
+	if plan.Origins.Command != name {
+		return nil
+	}
+	interactive, headless := plaintext.ShellWords(plan.Command(true, nil)...), plaintext.ShellWords(plan.Command(false, nil)...)
+	if interactive == headless {
+		return s.excerpt(interactive)
+	}
+	return slices.Concat(s.excerpt("with a terminal: "+interactive), s.excerpt("without: "+headless))
+}
+
+func variables(plan *kit.Plan, name string) (names []string) {
+	for _, variable := range plan.Variables {
+		if variable.Kit == name {
+			names = append(names, variable.Name)
+		}
+	}
+	return names
+}
+
+func ports(plan *kit.Plan, name string) (lines []string) {
+	for _, port := range plan.Ports {
+		if port.Kit == name {
+			lines = append(lines, planview.Port(port)+", published on this machine's loopback")
+		}
+	}
+	return lines
 }
 
 func hosts(plan *kit.Plan, name string) (patterns []string) {
@@ -101,44 +160,44 @@ func credentials(plan *kit.Plan, name string) (lines []string) {
 }
 
 // commands lists the agent's as well as root's, since the agent has sudo.
-func commands(plan *kit.Plan, name string) (lines []string) {
-	add := func(when, user, command string) {
-		switch user {
-		case "0":
-			user = "root"
-		case "1000":
-			user = "agent"
-		}
-		lines = append(lines, fmt.Sprintf("%s, as %s:", when, user))
-		lines = append(lines, indent(excerpt(command))...)
-	}
-	for _, step := range plan.Install {
+func (s *screen) commands(plan *kit.Plan, name string) (lines []string) {
+	for _, step := range planview.Steps(plan) {
 		if step.Kit == name {
-			add("once", step.User, step.Command)
-		}
-	}
-	for _, step := range plan.Startup {
-		if step.Kit == name {
-			add("at every start", step.User, plaintext.ShellWords(step.Command...))
+			lines = append(lines, step.Heading+":")
+			lines = append(lines, indent(s.excerpt(step.Command))...)
 		}
 	}
 	return lines
 }
 
-// workspaceFiles lists the files that land on the user's own disk.
-func workspaceFiles(plan *kit.Plan, name string, mounts []sandbox.Mount) (lines []string) {
-	if len(mounts) == 0 {
+// summary stands for the commands of a built-in kit, which are sbx's own.
+func (s *screen) summary(plan *kit.Plan, name string) []string {
+	steps := slices.DeleteFunc(planview.Steps(plan), func(step planview.Step) bool { return step.Kit != name })
+	if len(steps) == 0 {
 		return nil
 	}
+	s.cut = true
+	return []string{fmt.Sprintf("%d of sbx's own, to set the agent up …", len(steps))}
+}
+
+// files tells those that land on the user's own disk from the rest.
+func files(plan *kit.Plan, name string, mounts []sandbox.Mount) (inWorkspace, inSandbox []string) {
 	add := func(owner, target, when string) {
+		if owner != name {
+			return
+		}
 		for _, mount := range mounts {
-			if relative, inside := strings.CutPrefix(path.Clean(target), workspace.Target(mount)+"/"); inside && owner == name {
-				lines = append(lines, path.Join(mount.Source, relative)+when)
+			if relative, inside := strings.CutPrefix(path.Clean(target), workspace.Target(mount)+"/"); inside {
+				inWorkspace = append(inWorkspace, path.Join(mount.Source, relative)+when)
 				return
 			}
 		}
+		inSandbox = append(inSandbox, target)
 	}
-	workdir := workspace.Target(mounts[0])
+	workdir := "/home/agent/workspace"
+	if len(mounts) > 0 {
+		workdir = workspace.Target(mounts[0])
+	}
 	for _, file := range plan.HomeFiles {
 		add(file.Kit, path.Join("/home/agent", file.Path), "")
 	}
@@ -148,19 +207,25 @@ func workspaceFiles(plan *kit.Plan, name string, mounts []sandbox.Mount) (lines 
 	for _, file := range plan.SetupFiles {
 		add(file.Kit, strings.ReplaceAll(file.Path, "${WORKDIR}", workdir), " (at every start)")
 	}
-	return lines
+	return inWorkspace, inSandbox
 }
 
-func excerpt(command string) (lines []string) {
+func (s *screen) excerpt(command string) (lines []string) {
 	for line := range strings.Lines(command) {
-		if line = strings.TrimSpace(line); line != "" {
-			lines = append(lines, output.Truncate(strings.ReplaceAll(line, "\t", " "), commandWidth))
+		if line = strings.ReplaceAll(strings.TrimSpace(line), "\t", " "); line != "" {
+			short := output.Truncate(line, commandWidth)
+			lines, s.cut = append(lines, short), s.cut || short != line
 		}
 	}
-	if len(lines) > commandLines+1 {
-		return append(lines[:commandLines], fmt.Sprintf("… and %d more lines; read them in the kit's spec", len(lines)-commandLines))
+	return s.shorten(lines)
+}
+
+func (s *screen) shorten(lines []string) []string {
+	if len(lines) <= commandLines+1 {
+		return lines
 	}
-	return lines
+	s.cut = true
+	return append(lines[:commandLines], fmt.Sprintf("… and %d more lines", len(lines)-commandLines))
 }
 
 func wrap(words []string) (lines []string) {

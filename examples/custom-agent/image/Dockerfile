@@ -1,0 +1,2 @@
+FROM docker/sandbox-templates:shell
+COPY notes /usr/local/bin/notes

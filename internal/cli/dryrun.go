@@ -1,0 +1,36 @@
+package cli
+
+import (
+	"cmp"
+	"io"
+	"strings"
+
+	"github.com/sbx/sbx/internal/cli/planview"
+	"github.com/sbx/sbx/internal/cli/workspace"
+)
+
+// dryRun prints what an order would create. It asks nothing of the daemon.
+func (a *app) dryRun(o *order, agentArgs []string) error {
+	if o.plan == nil {
+		return cmp.Or(o.notNew, noAgentError())
+	}
+	flags := planview.Flags{
+		Template: o.template, CPUs: o.cpus, MemoryBytes: o.request.MemoryBytes,
+		DenyNetwork: o.request.DenyNetwork, AgentArgs: agentArgs,
+	}
+	for _, mount := range o.request.Workspaces {
+		flags.Workspaces = append(flags.Workspaces, workspace.Format(mount))
+	}
+	for _, entry := range o.request.Env {
+		name, _, _ := strings.Cut(entry, "=")
+		flags.EnvNames = append(flags.EnvNames, name)
+	}
+	for _, warning := range o.plan.Warnings {
+		a.warn("%s", warning)
+	}
+	if o.format.Structured() {
+		return o.format.Encode(a.stdout, planview.Structured(o.plan, flags))
+	}
+	_, err := io.WriteString(a.stdout, planview.Text(o.plan, flags))
+	return err
+}

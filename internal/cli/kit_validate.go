@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sbx/sbx/internal/cli/output"
+	"github.com/sbx/sbx/kit"
+	"github.com/sbx/sbx/spec"
+)
+
+func newKitValidateCommand(a *app) *cobra.Command {
+	var o readOptions
+	cmd := &cobra.Command{
+		Use:   "validate KIT",
+		Short: "Report every problem in a kit",
+		Long: `Report every problem in a kit, its parents and its mixins, each as
+file:line:column: field: message. Warnings alone leave the exit code 0.`,
+		Example: "  sbx kit validate ./examples/team-config",
+		Args:    arguments(1, 1),
+		RunE:    func(cmd *cobra.Command, args []string) error { return runKitValidate(cmd.Context(), a, args[0], o) },
+	}
+	o.bind(cmd)
+	return cmd
+}
+
+// verdict is the structured result of validating a kit.
+type verdict struct {
+	Reference string `json:"reference"`
+	// Kind is the kind of the reference, and KitKind that of a valid kit.
+	Kind     string        `json:"kind"`
+	KitKind  string        `json:"kit_kind,omitempty"`
+	Valid    bool          `json:"valid"`
+	Error    string        `json:"error,omitempty"`
+	Warnings []string      `json:"warnings"`
+	Problems spec.Problems `json:"problems"`
+}
+
+func runKitValidate(ctx context.Context, a *app, reference string, o readOptions) error {
+	format := o.format
+	opened, _, err := o.open(ctx, reference)
+	result := verdict{Reference: reference, Kind: "directory", Valid: err == nil, Warnings: []string{}, Problems: spec.Problems{}}
+	if slices.Contains(kit.Builtins(), reference) {
+		result.Kind = "builtin"
+	}
+	if err == nil {
+		result.KitKind, result.Problems = opened.Info.Kind, output.List(opened.Warnings)
+	} else if result.Error = err.Error(); !errors.As(err, &result.Problems) && !format.Structured() {
+		return err
+	}
+	for _, problem := range result.Problems {
+		if problem.Warning {
+			result.Warnings = append(result.Warnings, problem.String())
+		}
+	}
+	if format.Structured() {
+		if err := format.Encode(a.stdout, result); err != nil || result.Valid {
+			return err
+		}
+		return exitStatus(exitFailure)
+	}
+	for _, problem := range result.Problems {
+		a.say("%s", problem)
+	}
+	if !result.Valid {
+		a.say("INVALID: %s has %s", reference, count(len(result.Problems)-len(result.Warnings), "error"))
+		return exitStatus(exitFailure)
+	}
+	return a.result("VALID: %s (%s kit %s)", reference, result.KitKind, opened.Info.Name)
+}

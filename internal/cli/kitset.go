@@ -1,0 +1,94 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"gopkg.in/yaml.v3"
+
+	"github.com/sbx/sbx/internal/textfile"
+	"github.com/sbx/sbx/kit"
+	"github.com/sbx/sbx/spec"
+)
+
+func loadAll(ctx context.Context, references []string, options kit.LoadOptions) (sources []kit.Source, err error) {
+	for _, reference := range references {
+		source, err := kit.Load(ctx, reference, options)
+		if err != nil {
+			return nil, err
+		}
+		sources = append(sources, source)
+	}
+	return sources, nil
+}
+
+// loadForReading also takes a folder's bare name, since nothing is run.
+func loadForReading(ctx context.Context, reference string, args map[string]string) (kit.Source, error) {
+	if _, err := os.Stat(reference); err == nil && !filepath.IsAbs(reference) && !slices.Contains(kit.Builtins(), reference) {
+		reference = "./" + reference
+	}
+	return kit.Load(ctx, withoutAlias(reference), kit.LoadOptions{Args: args})
+}
+
+// withoutAlias replaces docker-agent's earlier name.
+func withoutAlias(reference string) string {
+	if reference == "cagent" {
+		return "docker-agent"
+	}
+	return reference
+}
+
+func isBuiltin(source kit.Source) bool { return !filepath.IsAbs(source.Reference) }
+
+// heading is what a spec says of itself, which can be read before its
+// arguments have values.
+type heading struct {
+	SchemaVersion string `yaml:"schemaVersion"`
+	Name, Kind    string
+	Args          map[string]struct{}
+}
+
+// headingOf is empty for a broken spec, which composing reports.
+func headingOf(source kit.Source) (h heading) {
+	if text, err := textfile.Decode(source.Spec); err == nil && len(text) <= spec.MaxBytes {
+		_ = yaml.Unmarshal(text, &h)
+	}
+	return h
+}
+
+// isAgent knows schema version 1's word too.
+func (h heading) isAgent() bool { return h.Kind == spec.KindSandbox || h.Kind == "agent" }
+
+// takeAgent moves the first sandbox kit that suits out of sources.
+func takeAgent(sources []kit.Source, suits func(heading) bool) (agent *kit.Source, others []kit.Source) {
+	for i, source := range sources {
+		if h := headingOf(source); h.isAgent() && suits(h) {
+			return &source, slices.Concat(sources[:i], sources[i+1:])
+		}
+	}
+	return nil, sources
+}
+
+func declaresArgs(source kit.Source) bool {
+	return len(headingOf(source).Args) > 0 || source.Parent != nil && declaresArgs(*source.Parent) || slices.ContainsFunc(source.Mixins, declaresArgs)
+}
+
+// checkEach reports the problems of kits that cannot be composed yet.
+func checkEach(sources []kit.Source) error {
+	var all spec.Problems
+	for _, source := range sources {
+		var problems spec.Problems
+		if _, err := kit.Open(source, kit.OpenOptions{}); errors.As(err, &problems) {
+			all = append(all, problems...)
+		} else if err != nil {
+			return err
+		}
+	}
+	if len(all) > 0 {
+		return all
+	}
+	return nil
+}

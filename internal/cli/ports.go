@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/cli/output"
+	"github.com/sbx/sbx/sandbox"
+)
+
+func newPortCommand(a *app) *cobra.Command {
+	const example = "  sbx port ls claude-shop"
+	ls := portListCommand(a, "ls", example)
+	ls.Aliases = []string{"list"}
+	return group("port", "Show the ports that lead into a sandbox", example, ls)
+}
+
+func newPortsCommand(a *app) *cobra.Command {
+	return portListCommand(a, "ports", "  sbx ports claude-shop --json")
+}
+
+func portListCommand(a *app, name, example string) *cobra.Command {
+	var format output.Format
+	cmd := &cobra.Command{
+		Use:     name + " SANDBOX",
+		Short:   "List a sandbox's published ports",
+		Example: example,
+		Args:    arguments(1, 1),
+		RunE:    func(cmd *cobra.Command, args []string) error { return runPorts(cmd.Context(), a, args[0], format) },
+	}
+	formatFlags(cmd, &format)
+	return cmd
+}
+
+func runPorts(ctx context.Context, a *app, name string, format output.Format) error {
+	box, err := a.daemon().Sandbox(ctx, name)
+	switch {
+	case err != nil:
+		return err
+	case format.Structured():
+		return format.Encode(a.stdout, output.List(box.Ports))
+	case len(box.Ports) == 0 && box.Status != string(sandbox.StateRunning):
+		return a.result("No published ports: sandbox %s is %s", box.Name, box.Status)
+	case len(box.Ports) == 0:
+		return a.result("No published ports")
+	}
+	var rows [][]string
+	for _, port := range box.Ports {
+		rows = append(rows, []string{port.HostIP, strconv.Itoa(port.HostPort), strconv.Itoa(port.SandboxPort), port.Protocol})
+	}
+	return output.WriteTable(a.stdout, []string{"HOST IP", "HOST PORT", "SANDBOX PORT", "PROTOCOL"}, rows)
+}
+
+func (a *app) showPorts(box api.Sandbox) {
+	for _, port := range box.Ports {
+		if port.Name == "" {
+			a.say("Published %s", portMapping(port))
+		} else {
+			a.say("Published %s (%s)", portMapping(port), port.Name)
+		}
+	}
+}
+
+func portList(ports []api.Port) string {
+	mappings := make([]string, len(ports))
+	for i, port := range ports {
+		mappings[i] = portMapping(port)
+	}
+	return strings.Join(mappings, ", ")
+}
+
+func portMapping(port api.Port) string {
+	return fmt.Sprintf("%s->%d/%s", net.JoinHostPort(port.HostIP, strconv.Itoa(port.HostPort)), port.SandboxPort, port.Protocol)
+}
