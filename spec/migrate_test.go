@@ -3,6 +3,7 @@ package spec_test
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -10,12 +11,13 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/rogpeppe/go-internal/txtar"
 	"gopkg.in/yaml.v3"
+	"pgregory.net/rapid"
 
 	"github.com/sbx/sbx/spec"
 )
 
 // checkMigration migrates a valid v1 spec, and checks all that Migrate promises.
-func checkMigration(t *testing.T, data []byte, before *spec.Spec) []byte {
+func checkMigration(t rapid.TB, data []byte, before *spec.Spec) []byte {
 	t.Helper()
 	migrated, problems := spec.Migrate("spec.yaml", data)
 	if migrated == nil {
@@ -125,6 +127,33 @@ func TestOtherPeoplesSpecs(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestMigrateKeepsAnySpelling(t *testing.T) {
+	pieces := rapid.SampledFrom([]string{
+		"a", "é", "🚀", " ", "  ", "\t", "\u00a0", "\u2028", "\n", "\n      ", "\n        ", "#", " # c", ":", ",", "''", `\"`, "\\\n      ", "- ", "~", "1.0", "<<", "$", "${{ kit.args.a }}",
+	})
+	forms := rapid.SampledFrom([]string{
+		"%s", "'%s'", `"%s"`, "&a %s", "!!str %s", "&b # c\n      '%s'", "|\n      %s", "|+ # c\n      %s", ">-\n      %s", ">\n\n      %s", "|1\n      %s",
+	})
+	slots := []string{
+		"memory: @", "network:\n  allowedDomains:\n  - @", "caps: {network: {allow: [@, b]}}", "kitDir: @",
+		"commands:\n  install:\n  - command: @", "environment:\n  variables:\n    A: @", "description:\n  @",
+	}
+	rapid.Check(t, func(rt *rapid.T) {
+		text := v1Header
+		for _, slot := range rapid.Permutation(slots).Draw(rt, "order") {
+			scalar := fmt.Sprintf(forms.Draw(rt, "form"), strings.Join(rapid.SliceOfN(pieces, 0, 5).Draw(rt, "text"), ""))
+			longer := text + strings.Replace(slot, "@", scalar, 1) + rapid.SampledFrom([]string{"", "\n", " # d\n", "\n\n# e\n", "\n  # f\n"}).Draw(rt, "end")
+			if parsed, _ := spec.Parse([]byte(longer), spec.ParseOptions{}); parsed != nil {
+				text = longer
+			}
+		}
+		parsed := mustParse(rt, text, nil)
+		rt.Logf("%q", text)
+		checkMigration(rt, []byte(text), parsed)
+		checkMarshal(rt, parsed)
+	})
 }
 
 func FuzzMigrate(f *testing.F) {

@@ -34,7 +34,7 @@ func Parse(data []byte, options ParseOptions) (*Spec, Problems) {
 		parseV1(root, r)
 	default:
 		resolveArgs(root, options.Args, r)
-		(&substitution{r, maxGrowthBytes}).fill(root, "")
+		(&substitution{report: r, room: maxGrowthBytes}).fill(root, "")
 		decodeAndValidate(root, r)
 	}
 	problems := r.problems.inReadingOrder()

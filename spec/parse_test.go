@@ -13,6 +13,7 @@ import (
 	"github.com/rogpeppe/go-internal/txtar"
 	"golang.org/x/text/encoding/unicode"
 	"gopkg.in/yaml.v3"
+	"pgregory.net/rapid"
 
 	"github.com/sbx/sbx/spec"
 )
@@ -116,7 +117,7 @@ func TestSetsTellsEmptyFromAbsent(t *testing.T) {
 }
 
 // checkMarshal returns what a spec's JSON and YAML read back as.
-func checkMarshal(t *testing.T, parsed *spec.Spec) (copies []*spec.Spec) {
+func checkMarshal(t rapid.TB, parsed *spec.Spec) (copies []*spec.Spec) {
 	t.Helper()
 	for _, marshal := range []func(any) ([]byte, error){json.Marshal, yaml.Marshal} {
 		text, err := marshal(parsed)
@@ -148,7 +149,7 @@ func parseWith(text string, values map[string]string) (*spec.Spec, spec.Problems
 	}})
 }
 
-func mustParse(t *testing.T, text string, values map[string]string) *spec.Spec {
+func mustParse(t rapid.TB, text string, values map[string]string) *spec.Spec {
 	t.Helper()
 	parsed, problems := parseWith(text, values)
 	if parsed == nil {

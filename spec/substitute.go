@@ -47,7 +47,9 @@ const blankTag = "!blank"
 // substitution fills the scalars of a spec, and so cannot change its structure.
 type substitution struct {
 	*report
+	// room is how much the text may still grow; full says that it has overflowed.
 	room int
+	full bool
 }
 
 func (s *substitution) fill(node *yaml.Node, field string) {
@@ -81,7 +83,12 @@ func (s *substitution) fillKey(key *yaml.Node, field string) {
 }
 
 func (s *substitution) fillScalar(node *yaml.Node, field string) {
+	if s.full {
+		s.unreadable[field] = true
+		return
+	}
 	text, faults := placeholder.Fill([]byte(node.Value), s.spec.ArgValues, s.room)
+	s.room -= max(0, len(text)-len(node.Value))
 	for _, fault := range faults {
 		// A declared argument with no value has been reported already.
 		if _, declared := s.spec.Args[fault.Name]; !declared || fault.Name == "" {
@@ -89,13 +96,9 @@ func (s *substitution) fillScalar(node *yaml.Node, field string) {
 		}
 	}
 	if len(faults) > 0 {
-		s.unreadable[field] = true
-		if text == nil {
-			s.room = 0
-		}
+		s.unreadable[field], s.full = true, text == nil
 		return
 	}
-	s.room -= len(text) - len(node.Value)
 	node.Value = string(text)
 	if node.Style == 0 {
 		if node.Tag = ""; isNull(node) {
