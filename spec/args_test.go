@@ -74,10 +74,7 @@ setup:
 	pieces := rapid.SampledFrom([]string{"\n", ": ", "- ", "[", "]", "{", "#", " ", "\t", `"`, "'", "*a", "~", "null", "1.20", "<<", "$", "${{ kit.args.v }}", "é", "\u0085", "\x7f"})
 	rapid.Check(t, func(rt *rapid.T) {
 		value := strings.Join(rapid.SliceOfN(pieces, 0, 5).Draw(rt, "value"), "")
-		s, problems := parseWith(text, map[string]string{"v": value})
-		if s == nil {
-			rt.Fatal(problems)
-		}
+		s := mustParse(rt, text, map[string]string{"v": value})
 		got := append([]string{s.Description, s.Environment.Variables["QUOTED"], s.Environment.Variables["BLOCK"]}, s.Setup.Startup[0].Command...)
 		if diff := cmp.Diff([]string{value, value, value, "echo", value}, got); diff != "" {
 			rt.Fatal(diff)
