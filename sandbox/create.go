@@ -131,7 +131,7 @@ func (s *Sandbox) guestSetup(certificates []byte) protocol.Setup {
 		setup.Mounts = append(setup.Mounts, mount.Target)
 	}
 	for _, volume := range s.config.Instance.Volumes {
-		setup.Volumes = append(setup.Volumes, protocol.Volume{Path: path.Clean(volume.Path), Mode: volume.Mode})
+		setup.Volumes = append(setup.Volumes, protocol.Volume{Path: path.Clean(volume.Path), Mode: volume.Mode, Tmpfs: volume.Tmpfs})
 	}
 	return setup
 }

@@ -18,6 +18,16 @@ import (
 	"github.com/sbx/sbx/policy"
 )
 
+func (d *daemon) policyRoutes() routeTable {
+	return routeTable{
+		"GET /v1/policy":           answer(d.listRules),
+		"PUT /v1/policy/preset":    answerBody(d.choosePreset),
+		"POST /v1/policy/rules":    answerBody(d.addRule),
+		"POST /v1/policy/removals": answerBody(d.removeRules),
+		"GET /v1/policy/log":       answer(d.policyLog),
+	}
+}
+
 func (d *daemon) listRules(r *http.Request) (api.Policy, error) {
 	scope, err := d.sandboxes.findScope(r.URL.Query().Get("sandbox"))
 	if err != nil {

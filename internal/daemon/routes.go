@@ -17,39 +17,16 @@ import (
 // maxRequestBytes holds several kits of the largest size.
 const maxRequestBytes = 1 << 30
 
+// routeTable maps ServeMux patterns to their handlers.
+type routeTable map[string]http.HandlerFunc
+
 func (d *daemon) routes() http.Handler {
 	mux := http.NewServeMux()
-	for pattern, handler := range map[string]http.HandlerFunc{
-		"GET /v1/daemon":    answer(d.describe),
-		"DELETE /v1/daemon": answer(d.stop),
-
-		"POST /v1/reviews":                  answerBody(d.review),
-		"POST /v1/sandboxes":                answerEvents(d.create),
-		"GET /v1/sandboxes":                 answer(d.listSandboxes),
-		"GET /v1/sandboxes/{name}":          answer(d.sandboxDetail),
-		"DELETE /v1/sandboxes/{name}":       answer(d.removeSandbox),
-		"POST /v1/sandboxes/{name}/settle":  answer(d.settle),
-		"POST /v1/sandboxes/{name}/consent": answerBody(d.consentLater),
-		"POST /v1/sandboxes/{name}/reviews": answerBody(d.reviewChange),
-		"POST /v1/sandboxes/{name}/changes": answerEvents(d.change),
-		"POST /v1/sandboxes/{name}/start":   answerEvents(d.startSandbox),
-		"POST /v1/sandboxes/{name}/stop":    answer(d.stopSandbox),
-		"POST /v1/sandboxes/{name}/notices": answer(d.notices),
-
-		"POST /v1/sandboxes/{name}/processes":             answerBody(d.startProcess),
-		"POST /v1/sandboxes/{name}/processes/{id}/attach": d.attach,
-
-		"GET /v1/policy":           answer(d.listRules),
-		"PUT /v1/policy/preset":    answerBody(d.choosePreset),
-		"POST /v1/policy/rules":    answerBody(d.addRule),
-		"POST /v1/policy/removals": answerBody(d.removeRules),
-		"GET /v1/policy/log":       answer(d.policyLog),
-
-		"GET /v1/secrets":    answer(d.listSecrets),
-		"POST /v1/secrets":   answerBody(d.setSecret),
-		"DELETE /v1/secrets": answer(d.removeSecret),
-	} {
-		mux.Handle(pattern, handler)
+	own := routeTable{"GET /v1/daemon": answer(d.describe), "DELETE /v1/daemon": answer(d.stop)}
+	for _, table := range []routeTable{own, d.sandboxRoutes(), d.policyRoutes(), d.secretRoutes()} {
+		for pattern, handler := range table {
+			mux.Handle(pattern, handler)
+		}
 	}
 	return handshake(mux)
 }

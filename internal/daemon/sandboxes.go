@@ -18,6 +18,25 @@ import (
 // listTimeout keeps one dead engine from holding up the list of all sandboxes.
 const listTimeout = 5 * time.Second
 
+func (d *daemon) sandboxRoutes() routeTable {
+	return routeTable{
+		"POST /v1/reviews":                                answerBody(d.review),
+		"POST /v1/sandboxes":                              answerEvents(d.create),
+		"GET /v1/sandboxes":                               answer(d.listSandboxes),
+		"GET /v1/sandboxes/{name}":                        answer(d.sandboxDetail),
+		"DELETE /v1/sandboxes/{name}":                     answer(d.removeSandbox),
+		"POST /v1/sandboxes/{name}/settle":                answer(d.settle),
+		"POST /v1/sandboxes/{name}/consent":               answerBody(d.consentLater),
+		"POST /v1/sandboxes/{name}/reviews":               answerBody(d.reviewChange),
+		"POST /v1/sandboxes/{name}/changes":               answerEvents(d.change),
+		"POST /v1/sandboxes/{name}/start":                 answerEvents(d.startSandbox),
+		"POST /v1/sandboxes/{name}/stop":                  answer(d.stopSandbox),
+		"POST /v1/sandboxes/{name}/notices":               answer(d.notices),
+		"POST /v1/sandboxes/{name}/processes":             answerBody(d.startProcess),
+		"POST /v1/sandboxes/{name}/processes/{id}/attach": d.attach,
+	}
+}
+
 func summarise(e *entry, status string) api.Sandbox {
 	record := e.snapshot()
 	summary := api.Sandbox{

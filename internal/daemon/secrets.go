@@ -9,6 +9,14 @@ import (
 	"github.com/sbx/sbx/secret"
 )
 
+func (d *daemon) secretRoutes() routeTable {
+	return routeTable{
+		"GET /v1/secrets":    answer(d.listSecrets),
+		"POST /v1/secrets":   answerBody(d.setSecret),
+		"DELETE /v1/secrets": answer(d.removeSecret),
+	}
+}
+
 func (d *daemon) listSecrets(*http.Request) ([]api.Secret, error) {
 	entries, err := d.secrets.List()
 	if err != nil {
