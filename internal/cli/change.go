@@ -75,7 +75,7 @@ func (a *app) reviewChange(ctx context.Context, box api.SandboxDetail, request a
 	asking, recreating := a.canAsk() && !o.yes, request.Add == nil
 	if asking || !o.quiet {
 		fmt.Fprint(a.stderr, describeChanges(review.Changes))
-		if news := needingConsent(review, recreating); review.NeedsConsent && len(news.Kits) > 0 {
+		if news := needingConsent(review); review.NeedsConsent && len(news.Kits) > 0 {
 			a.say("")
 			a.say("Sandbox %s would get what these kits ask for:", box.Name)
 			fmt.Fprint(a.stderr, consent.Screen(news, box.Mounts, cmp.Or(request.Template, box.Template)))
@@ -109,12 +109,12 @@ func (a *app) reviewChange(ctx context.Context, box api.SandboxDetail, request a
 
 // needingConsent narrows a plan's kits to those that change. Consent covers the
 // whole plan, so it also keeps each kit that may have gone without so far.
-func needingConsent(review api.Review, building bool) *kit.Plan {
+func needingConsent(review api.Review) *kit.Plan {
 	plan, shown := *review.Plan, map[string]bool{}
 	for _, change := range review.Changes {
 		shown[change.Kit] = true
 	}
-	if building && plan.Build != nil {
+	if plan.Build != nil {
 		shown[plan.Build.Kit] = true
 	}
 	unbound := map[string][]string{}

@@ -38,6 +38,8 @@ type fakeDaemon struct {
 	policy  api.Policy
 	secrets []api.Secret
 	process api.ProcessRequest
+	// bound lists the routes that a creation had consent for.
+	bound []kit.Route
 }
 
 func runFakeDaemon(ctx context.Context, h home.Home) error {
@@ -121,7 +123,7 @@ func (f *fakeDaemon) reviewPlan(plan *kit.Plan, consent string) api.Review {
 		status := api.CredentialStatus{Service: credential.Service}
 		status.Stored = slices.ContainsFunc(f.secrets, func(s api.Secret) bool { return s.Service == credential.Service })
 		for _, route := range credential.Routes {
-			if !route.Builtin && consent != review.Digest {
+			if !route.Builtin && consent != review.Digest && !slices.Contains(f.bound, route) {
 				status.Unbound = append(status.Unbound, route.Domain)
 			}
 		}
@@ -157,6 +159,11 @@ func (f *fakeDaemon) create(w http.ResponseWriter, r *http.Request) {
 		box.Workspaces = append(box.Workspaces, workspace.Format(sandbox.Mount{Source: mount.Source, ReadOnly: mount.ReadOnly}))
 		mount.Target = workspace.Target(mount)
 		box.Mounts = append(box.Mounts, mount)
+	}
+	for _, credential := range review.Plan.Credentials {
+		if request.Consent == review.Digest {
+			f.bound = append(f.bound, credential.Routes...)
+		}
 	}
 	box.Ports = fakePorts(box.Plan)
 	f.boxes = append(f.boxes, box)

@@ -14,7 +14,7 @@ import (
 func newKitCommand(a *app) *cobra.Command {
 	cmd := group("kit", "Work on kits, which describe an agent or add to one",
 		"  sbx kit init my-kit\n  sbx kit validate ./my-kit",
-		newKitLsCommand(a), newKitInitCommand(a), newKitValidateCommand(a),
+		newKitLsCommand(a), newKitInitCommand(a), newKitSchemaCommand(a), newKitValidateCommand(a),
 		newKitInspectCommand(a), newKitDiffCommand(a), newKitMigrateCommand(a), newKitAddCommand(a))
 	cmd.Long = cmd.Short + ".\n\nOnly add needs the daemon and Docker."
 	return cmd

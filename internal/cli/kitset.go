@@ -62,16 +62,6 @@ func headingOf(source kit.Source) (h heading) {
 // isAgent knows schema version 1's word too.
 func (h heading) isAgent() bool { return h.Kind == spec.KindSandbox || h.Kind == "agent" }
 
-// takeAgent moves the first sandbox kit that suits out of sources.
-func takeAgent(sources []kit.Source, suits func(heading) bool) (agent *kit.Source, others []kit.Source) {
-	for i, source := range sources {
-		if h := headingOf(source); h.isAgent() && suits(h) {
-			return &source, slices.Concat(sources[:i], sources[i+1:])
-		}
-	}
-	return nil, sources
-}
-
 func declaresArgs(source kit.Source) bool {
 	return len(headingOf(source).Args) > 0 || source.Parent != nil && declaresArgs(*source.Parent) || slices.ContainsFunc(source.Mixins, declaresArgs)
 }

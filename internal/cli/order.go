@@ -152,17 +152,20 @@ func (o *order) loadKits(ctx context.Context, remembered map[string]string) erro
 		return err
 	}
 	// The old form: run --kit ./agent-kit KITNAME.
-	o.agentKit, o.mixins = takeAgent(sources, func(h heading) bool { return h.Name == o.agent })
-	if o.agentKit == nil && o.agent != "" {
-		agent, err := kit.Load(ctx, withoutAlias(o.agent), options)
-		if errors.Is(err, kit.ErrNotFound) && sandbox.CheckName(o.agent) == nil {
-			o.notNew = err
-			return nil
-		}
-		o.agentKit = &agent
-		return err
+	if sources, amongKits := kit.AgentFirst(o.agent, sources); amongKits {
+		o.agentKit, o.mixins = &sources[0], sources[1:]
+		return nil
 	}
-	return nil
+	if o.mixins = sources; o.agent == "" {
+		return nil
+	}
+	agent, err := kit.Load(ctx, withoutAlias(o.agent), options)
+	if errors.Is(err, kit.ErrNotFound) && sandbox.CheckName(o.agent) == nil {
+		o.notNew = err
+		return nil
+	}
+	o.agentKit = &agent
+	return err
 }
 
 // compose fails only where no existing sandbox could make the kits valid.

@@ -78,9 +78,8 @@ func (a *app) newKitSet(ctx context.Context, stored []kit.Source, o recreateOpti
 	if err != nil {
 		return nil, err
 	}
-	agent, mixins := takeAgent(given, func(heading) bool { return true })
-	if agent != nil {
-		return slices.Concat([]kit.Source{*agent}, mixins), nil
+	if i := slices.IndexFunc(given, func(source kit.Source) bool { return headingOf(source).isAgent() }); i >= 0 {
+		return slices.Concat(given[i:i+1], given[:i], given[i+1:]), nil
 	}
 	if o.noKits || len(given) > 0 {
 		stored = stored[:1]
@@ -96,5 +95,5 @@ func (a *app) newKitSet(ctx context.Context, stored []kit.Source, o recreateOpti
 		}
 		kept = append(kept, source)
 	}
-	return append(kept, mixins...), nil
+	return append(kept, given...), nil
 }

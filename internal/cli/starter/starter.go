@@ -1,4 +1,4 @@
-// Package starter writes the first spec of a new kit.
+// Package starter writes the first spec of a new kit, and holds its schema.
 package starter
 
 import (
