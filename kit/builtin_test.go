@@ -2,6 +2,7 @@ package kit_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"os"
 	"os/exec"
@@ -129,8 +130,9 @@ func TestBuiltinsAreOrdinaryKits(t *testing.T) {
 		source := load(t, name)
 		_, problems := spec.Parse(source.Spec, spec.ParseOptions{File: name})
 		for _, problem := range problems {
-			// A service has hosts that its agent does not need. Those are the user's to open.
-			if !problem.Warning || !strings.Contains(problem.Message, "does not allow") {
+			// An agent needs the first host of each model service. The rest are the user's to open.
+			needed := name != "shell" && strings.Contains(fmt.Sprint(problem), "inject[0]") && !strings.Contains(problem.Message, "api.github.com")
+			if needed || !problem.Warning || !strings.Contains(problem.Message, "does not allow") {
 				t.Error(problem)
 			}
 		}
