@@ -2,7 +2,7 @@ package template
 
 import (
 	"archive/zip"
-	"io"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -43,14 +43,14 @@ func TestInstallerMustLeaveAWorkingAgent(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case "/install":
-			io.WriteString(w, "set -e; curl -fso agent.zip http://"+r.Host+"/agent.zip; unzip -q agent.zip -d ~/.local; exit 1")
+			fmt.Fprint(w, "set -e; curl -fso agent.zip http://"+r.Host+"/agent.zip; unzip -q agent.zip -d ~/.local; exit 1")
 		case "/idle":
-			io.WriteString(w, "true")
+			fmt.Fprint(w, "true")
 		case "/agent.zip":
 			archive, header := zip.NewWriter(w), &zip.FileHeader{Name: "bin/acme-agent"}
 			header.SetMode(0o755)
 			program, _ := archive.CreateHeader(header)
-			io.WriteString(program, "#!/bin/sh\necho acme 1.0\n")
+			fmt.Fprint(program, "#!/bin/sh\necho acme 1.0\n")
 			archive.Close()
 		default:
 			http.NotFound(w, r)
