@@ -4,7 +4,6 @@ import (
 	"io"
 	"net/http"
 	"path/filepath"
-	"strings"
 	"testing"
 )
 
@@ -100,15 +99,15 @@ func TestExampleModelGateway(t *testing.T) {
 	internet := u.internet()
 	gateway := internet.https(messagesAPI(filepath.Join(u.work, "greeting.txt"), "hello through the gateway\n"), "llm.corp.test")
 	direct := internet.https(hello, "api.anthropic.com")
-	key, personalKey := newKey(), newKey()
+	key := newKey()
 	u.setSecret("model-gateway", key)
-	u.setSecret("anthropic", personalKey)
+	u.setSecret("anthropic", newKey())
 	answer := u.must("run", "claude", "--name", "box", "--kit", example(t, "model-gateway"), "--kit-arg", "host=llm.corp.test:"+gateway.port, "--yes", "--", "-p", "Write a greeting.")
 	equal(t, "the answer", answer, "The greeting is written.")
 	equal(t, "the file", readFile(t, filepath.Join(u.work, "greeting.txt")), "hello through the gateway\n")
 	equal(t, "the gateway's key", gateway.lastHeader("Authorization"), "Bearer "+key)
 	for _, seen := range gateway.seen() {
-		equal(t, "the personal key reached the gateway", strings.Contains(seen.Header.Get("X-Api-Key"), personalKey), false)
+		equal(t, "another key at the gateway", seen.Header.Get("X-Api-Key"), "")
 	}
 	equal(t, "inside", u.sh("box", "echo $ANTHROPIC_AUTH_TOKEN; curl -sS -o /dev/null -w '%{http_code}' "+direct.url("api.anthropic.com")), "proxy-managed\n403")
 	equal(t, "connections around the gateway", direct.connections.Load(), 0)

@@ -23,6 +23,8 @@ args:
 environment:
   variables:
     ANTHROPIC_BASE_URL: "https://${{ kit.args.host }}"
+    # Otherwise Claude Code sends the placeholder of its own key as well.
+    ANTHROPIC_API_KEY: ""
 
 # The sandbox sees a placeholder, and the proxy sends the key to the gateway alone.
 credentials:

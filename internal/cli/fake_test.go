@@ -74,7 +74,7 @@ func runFakeDaemon(ctx context.Context, h home.Home) error {
 	})}
 	go func() { _ = server.Serve(listener) }()
 	<-ctx.Done()
-	return server.Close()
+	return server.Shutdown(context.WithoutCancel(ctx)) // Close could cut off the answer to a stop
 }
 
 type none struct{}
