@@ -22,6 +22,11 @@ const (
 	CABundlePath     = "/etc/ssl/certs/ca-certificates.crt"
 	AgentHome        = "/home/agent"
 	PersistentScript = "/etc/sandbox-persistent.sh"
+	// JavaTrustStorePath holds all of CABundlePath, in a form that any JDK
+	// reads without a password.
+	JavaTrustStorePath = "/etc/ssl/sbx-truststore.jks"
+	// BrowserPath is a link to BinaryPath, which under that name opens a URL.
+	BrowserPath = "/usr/local/bin/sbx-open"
 )
 
 // Addresses inside a sandbox.
