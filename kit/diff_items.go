@@ -116,6 +116,9 @@ func (all items) addNetwork(p *Plan) {
 		for _, route := range c.Routes {
 			all.add("credential", route.Kit, c.Service+" is sent to "+route.Domain+" as "+route.header())
 		}
+		if c.OAuth != nil {
+			all.addOAuth(c)
+		}
 	}
 	for _, port := range p.Ports {
 		all.add("port", port.Kit, strings.TrimSpace(fmt.Sprintf("%d/%s %s", port.Container, cmp.Or(port.Protocol, "tcp4"), port.Name)))

@@ -26,6 +26,9 @@ func (m *merger) addCredential(kit *Kit, field string, declared spec.Credential)
 	merged := &m.plan.Credentials[known.index]
 	merged.Description = cmp.Or(merged.Description, declared.Description)
 	merged.Required = merged.Required || declared.Required
+	if declared.OAuth != nil {
+		m.addOAuth(kit, field+".oauth", merged, declared.OAuth)
+	}
 	key := declared.APIKey
 	if key == nil {
 		return
@@ -48,9 +51,7 @@ func (m *merger) addRoute(kit *Kit, field string, known *service, inject spec.In
 	}
 	route := Route{
 		Domain: pattern.String(), Header: inject.Header, Format: inject.Format, Username: inject.Username,
-		Kit: kit.Info.Name,
-		// The user trusts a built-in route with the built-in agent, not with a fork of it.
-		Builtin: kit.Info.Builtin && (kit.Info.Role != RoleParent || m.builtinAgent),
+		Kit: kit.Info.Name, Builtin: m.trusted(kit),
 	}
 	merged, earlier := &m.plan.Credentials[known.index], known.byDomain[route.Domain]
 	if slices.ContainsFunc(earlier, route.sendsLike) {
@@ -69,6 +70,12 @@ func (m *merger) addRoute(kit *Kit, field string, known *service, inject spec.In
 	m.headerOwners[target] = merged.Service
 	known.byDomain[route.Domain] = append(earlier, route)
 	merged.Routes = append(merged.Routes, route)
+}
+
+// trusted reports whether a kit's credentials need no binding. The user trusts
+// a built-in route with the built-in agent, not with a fork of it.
+func (m *merger) trusted(kit *Kit) bool {
+	return kit.Info.Builtin && (kit.Info.Role != RoleParent || m.builtinAgent)
 }
 
 // checkCredentialVariables warns where one variable has two meanings.

@@ -135,6 +135,8 @@ type Credential struct {
 	// ProxyManaged asks for Variable to be set to a placeholder.
 	ProxyManaged bool    `json:"proxy_managed"`
 	Routes       []Route `json:"routes"`
+	// OAuth is nil for a service that has no sign-in.
+	OAuth *OAuth `json:"oauth,omitempty"`
 }
 
 // Route says how a secret is sent to the hosts that match Domain.

@@ -14,6 +14,21 @@ import (
 // Placeholder stands in for a credential inside a sandbox.
 const Placeholder = "proxy-managed"
 
+// gitHubPlaceholder has the prefix, length and alphabet that clients check.
+const gitHubPlaceholder = "gho_sbxproxymanaged000000000000000000000"
+
+// PlaceholderFor returns what stands in for the credential in that variable.
+func PlaceholderFor(variable string) string {
+	switch variable {
+	case "GH_TOKEN", "GITHUB_TOKEN", "COPILOT_GITHUB_TOKEN":
+		return gitHubPlaceholder
+	}
+	return Placeholder
+}
+
+// IsPlaceholder reports whether [PlaceholderFor] can return value.
+func IsPlaceholder(value string) bool { return value == Placeholder || value == gitHubPlaceholder }
+
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 // environment returns a new process's variables, to be laid over the image's.

@@ -145,7 +145,9 @@ func validateInjectHeader(inject Inject, field string, r *report) {
 }
 
 func validateOAuth(oauth *OAuth, field string, r *report) {
-	r.warnf(field, "OAuth is not supported by this version of sbx; only an API key is sent to this service")
+	if oauth.Passthrough {
+		r.warnf(field+".passthrough", "lets the real tokens into the sandbox")
+	}
 	r.checkHost(field+".tokenEndpoint.host", oauth.TokenEndpoint.Host)
 	if path := oauth.TokenEndpoint.Path; r.require(field+".tokenEndpoint.path", path) && !strings.HasPrefix(path, "/") {
 		r.errorf(field+".tokenEndpoint.path", `must start with "/"`)
