@@ -80,3 +80,20 @@ func embeddedIPv4(addr netip.Addr) netip.Addr {
 func mayEmbed(outer, inner netip.Prefix) bool {
 	return inner.Addr().Is4() && (outer.Overlaps(nat64()) || outer.Overlaps(sixToFour()))
 }
+
+// NamesNonPublic reports whether allowing the pattern opens the host machine
+// or an address that is not public. Wildcards and /0 ranges do not.
+func (p Pattern) NamesNonPublic() bool {
+	if p.kind != kindPrefix || p.prefix.Bits() == 0 {
+		return p.kind == kindName && p.host == localhost
+	}
+	if p.prefix.IsSingleIP() {
+		return classify(p.prefix.Addr()) != classPublic
+	}
+	for _, r := range guardedRanges() {
+		if r.prefix.Overlaps(p.prefix) || mayEmbed(p.prefix, r.prefix) {
+			return true
+		}
+	}
+	return false
+}

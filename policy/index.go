@@ -11,6 +11,7 @@ type entry struct {
 	pattern Pattern
 	text    string
 	rule    *Rule
+	http    *conditions // nil unless it is an HTTP rule
 	order   int
 }
 

@@ -23,6 +23,17 @@ type Credential struct {
 	// Username, if set, selects HTTP Basic with Secret as the password.
 	Username string
 	Secret   string `json:"-" yaml:"-"`
+	// Placeholder is what the sandbox holds in place of Secret. Sent inside
+	// Basic authentication, it is replaced there and the scheme is kept.
+	Placeholder string
+	// Swap sets no header, but replaces Placeholder wherever it occurs in the
+	// request's headers and query. Bodies are never changed.
+	Swap bool
+	// KeepForeign lets a token pass that is neither empty nor Placeholder.
+	// By default it is overwritten, and [Record.Note] says so.
+	KeepForeign bool
+	// Drop lists headers to remove when the credential is sent.
+	Drop []string
 }
 
 // String names the service only.

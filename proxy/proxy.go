@@ -5,8 +5,9 @@
 // Make one [Proxy] with [New], then [Proxy.Open] a [Gateway] for each sandbox
 // and hand it that sandbox's connections. Clients send CONNECT or
 // absolute-form HTTP. A CONNECT is a plain tunnel, unless its host has a
-// credential or the client must be told why it failed: then the proxy answers
-// TLS itself, with a certificate from its [Authority].
+// credential, an HTTP rule or a mediator, or the client must be told why it
+// failed: then the proxy answers TLS itself,
+// with a certificate from its [Authority].
 package proxy
 
 import (
@@ -16,6 +17,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"net/http"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -33,9 +35,11 @@ type Config struct {
 	// Record receives the log. A blocked attempt is recorded before its
 	// client gets an answer.
 	Record func(Record)
-	// Resolve replaces the system's resolver. It sees only allowed names.
+	// Resolve replaces the system's resolver. It sees only allowed names and
+	// the upstream proxy's.
 	Resolve func(ctx context.Context, host string) ([]netip.Addr, error)
-	// Dial replaces direct TCP connections. It sees only allowed addresses.
+	// Dial replaces direct TCP connections. It sees only allowed addresses
+	// and the upstream proxy's.
 	Dial func(ctx context.Context, addr netip.AddrPort) (net.Conn, error)
 	// Logger receives the HTTP server's own complaints.
 	Logger *slog.Logger
@@ -50,16 +54,35 @@ type Network struct {
 	Roots *x509.CertPool
 }
 
-// Sandbox is what a [Gateway] knows of its sandbox. Policy and Credentials
-// are asked afresh, and concurrently, for every connection and every request
-// that the proxy reads. An error from either denies.
+// Sandbox is what a [Gateway] knows of its sandbox. Its functions are asked
+// afresh, and concurrently, for every connection and every request that the
+// proxy reads, and by [Gateway.Recheck]. An error from any denies. The sandbox
+// sees nothing of such an error but what its Public() string method returns.
 type Sandbox struct {
 	ID, Name string
 	// Policy returns the rules in force. Nil denies everything.
 	Policy func() (*policy.Policy, error)
 	// Credentials returns those bound to an allowed target. It may be nil.
 	Credentials func(ctx context.Context, t policy.Target) ([]Credential, error)
+	// Upstream returns the company's proxy. A nil function or result means
+	// that hosts are dialled directly.
+	Upstream func() (*Upstream, error)
+	// Mediate returns the mediator for an allowed target, or nil. It may be
+	// nil. A mediated target is served only over TLS whose names all agree.
+	Mediate func(t policy.Target) Mediator
+	// Services answers plain HTTP requests for [ServicesHost], which need no
+	// rule and lead to no dial. Nil answers 404.
+	Services http.Handler
 }
+
+// Mediator makes the round trip of an allowed request, and may change or
+// answer it. Credentials are already in r, and the response is scrubbed
+// afterwards. next reaches only the mediated target, and does not decompress.
+// Whoever replaces a body must set its ContentLength. An error becomes a 502.
+type Mediator func(r *http.Request, next http.RoundTripper) (*http.Response, error)
+
+// ServicesHost is the name under which a sandbox reaches [Sandbox.Services].
+const ServicesHost = "gateway.docker.internal"
 
 // Proxy opens gateways. It is safe for concurrent use.
 type Proxy struct {

@@ -38,6 +38,11 @@ type Record struct {
 	Allowed      bool
 	// Rule is the name of the rule that decided, or else its ID.
 	Rule, Reason string
+	// DenyKind is the Kind of a denial: one of package policy's, or
+	// "uninspectable", "misdirected", "limit" or "error".
+	DenyKind string
+	// Note tells of something done that the user may not expect.
+	Note string
 	// Credential names the services whose credentials were injected.
 	Credential string
 	// BytesSent and BytesReceived are seen from the sandbox. They count a
@@ -66,7 +71,7 @@ func (g *Gateway) recordEnd(r *Record) {
 }
 
 func (r *Record) setDecision(d policy.Decision) {
-	r.Allowed, r.Reason, r.Rule = d.Allowed, d.Reason, ""
+	r.Allowed, r.Reason, r.DenyKind, r.Rule = d.Allowed, d.Reason, d.Kind, ""
 	if d.Rule != nil {
 		r.Rule = cmp.Or(d.Rule.Name, d.Rule.ID)
 	}

@@ -1,166 +1,93 @@
 package proxy
 
 import (
-	"context"
-	"crypto/tls"
-	"crypto/x509"
-	"net"
+	"fmt"
 	"net/http"
-	"net/netip"
-	"slices"
-	"sync"
-	"time"
+	"net/url"
+	"strings"
+
+	"golang.org/x/net/http/httpproxy"
 
 	"github.com/sbx/sbx/policy"
-	"github.com/sbx/sbx/proxy/internal/scrub"
+	"github.com/sbx/sbx/proxy/internal/hop"
 )
 
-// upstreamKey holds everything that was checked for a connection, so that a
-// request reuses only one that it could have made itself.
-type upstreamKey struct {
-	target policy.Target
-	addrs  string
-	roots  *x509.CertPool
-	http2  bool
+// Upstream says which proxy of the user's network leads to a host. It never
+// changes, and printing it shows no password. Nil means none.
+type Upstream struct {
+	// Functions, so that no verb of package fmt can reach a password.
+	plain, secure func() hop.Proxy
+	bypass        func(host string) bool
 }
 
-// upstream is a pool of connections to one host.
-type upstream struct {
-	transport *http.Transport
-
-	mu          sync.Mutex
-	credentials []Credential
-	scrubber    *scrub.Scrubber
-}
-
-type upstreams struct {
-	mu    sync.Mutex
-	pools map[upstreamKey]*upstream
-}
-
-// upstreamFor offers the host HTTP/2 only if the client speaks it, so that
-// interception does not change the protocol.
-func (g *Gateway) upstreamFor(rt *route, http2 bool) *upstream {
-	var addrs []byte
-	for _, addr := range slices.SortedFunc(slices.Values(rt.addrs), netip.Addr.Compare) {
-		addrs = append(addr.AppendTo(addrs), ' ')
+// ParseUpstream reads values such as those of http_proxy, https_proxy and
+// no_proxy. It returns nil if both proxies are empty.
+//
+// A proxy is HOST:PORT or an http, https or socks5 URL, with any user name and
+// password in it. httpProxy carries plain HTTP and httpsProxy all else; an
+// empty one means direct. noProxy lists names (with their subdomains),
+// .domains, addresses and ranges, each with an optional port, or is *.
+func ParseUpstream(httpProxy, httpsProxy, noProxy string) (*Upstream, error) {
+	plain, plainErr := hop.Parse(httpProxy)
+	secure, secureErr := hop.Parse(httpsProxy)
+	switch {
+	case secureErr != nil:
+		return nil, fmt.Errorf("invalid upstream proxy for HTTPS: %w", secureErr)
+	case plainErr != nil:
+		return nil, fmt.Errorf("invalid upstream proxy for HTTP: %w", plainErr)
+	case plain.IsZero() && secure.IsZero():
+		return nil, nil //nolint:nilnil // a nil Upstream is valid
 	}
-	key := upstreamKey{rt.target, string(addrs), rt.roots, http2}
-
-	u := &g.upstreams
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if pool := u.pools[key]; pool != nil {
-		return pool
-	}
-	for other, pool := range u.pools {
-		if len(u.pools) < maxUpstreams {
-			break
+	entries := strings.FieldsFunc(noProxy, func(c rune) bool { return strings.ContainsRune(",;| \t\r\n", c) })
+	for i, entry := range entries {
+		entries[i] = strings.TrimSuffix(entry, ".")
+		if strings.HasSuffix(entry, "]") {
+			entries[i] = strings.Trim(entry, "[]")
 		}
-		go pool.transport.CloseIdleConnections()
-		delete(u.pools, other)
 	}
-	if u.pools == nil {
-		u.pools = map[upstreamKey]*upstream{}
-	}
-	u.pools[key] = &upstream{transport: g.newTransport(key, rt.addrs)}
-	return u.pools[key]
-}
-
-func (g *Gateway) newTransport(key upstreamKey, addrs []netip.Addr) *http.Transport {
-	return &http.Transport{
-		DialContext: func(context.Context, string, string) (net.Conn, error) {
-			return g.dial(g.ctx, addrs, key.target.Port)
+	choose := (&httpproxy.Config{HTTPSProxy: "proxy.invalid", NoProxy: strings.Join(entries, ",")}).ProxyFunc()
+	return &Upstream{
+		plain: func() hop.Proxy { return plain }, secure: func() hop.Proxy { return secure },
+		bypass: func(host string) bool {
+			chosen, _ := choose(&url.URL{Scheme: "https", Host: host}) // fails only under CGI
+			return chosen == nil
 		},
-		TLSClientConfig:        &tls.Config{MinVersion: tls.VersionTLS12, ServerName: key.target.Host, RootCAs: key.roots},
-		ForceAttemptHTTP2:      key.http2,
-		DisableCompression:     true,
-		TLSHandshakeTimeout:    handshakeTimeout,
-		ExpectContinueTimeout:  continueTimeout,
-		IdleConnTimeout:        poolTimeout,
-		MaxIdleConnsPerHost:    maxIdlePerPool,
-		MaxResponseHeaderBytes: maxHeaderBytes,
-		// Without pings, requests queue on a connection that died while the machine slept.
-		HTTP2: &http.HTTP2Config{SendPingTimeout: keepAliveTimeout},
-	}
+	}, nil
 }
 
-func (u *upstreams) close() {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	for _, pool := range u.pools {
-		pool.transport.CloseIdleConnections()
+// String names the proxies, without user names or passwords.
+func (u *Upstream) String() string {
+	if u == nil || u.bypass == nil {
+		return "direct"
 	}
-	u.pools = nil
+	if u.plain() == u.secure() {
+		return u.secure().String()
+	}
+	return fmt.Sprintf("%s for HTTP, %s for HTTPS", u.plain(), u.secure())
 }
 
-// scrubberFor returns nil if there is nothing to scrub.
-func (u *upstream) scrubberFor(credentials []Credential) *scrub.Scrubber {
-	if len(credentials) == 0 {
-		return nil
-	}
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if !slices.Equal(u.credentials, credentials) {
-		u.credentials, u.scrubber = slices.Clone(credentials), newScrubber(credentials)
-	}
-	return u.scrubber
-}
-
-// dial returns the first of addrs to answer. Every connection out is made
-// here, and lasts no longer than owner.
-func (g *Gateway) dial(owner context.Context, addrs []netip.Addr, port uint16) (net.Conn, error) {
-	if owner.Err() != nil {
-		return nil, context.Cause(owner)
-	}
-	ctx, cancel := context.WithTimeout(owner, dialTimeout)
-	defer cancel()
-	type result struct {
-		conn net.Conn
-		err  error
-	}
-	results, decided := make(chan result), make(chan struct{})
-	defer close(decided)
-	var firstErr error
-	for started, failed := 0, 0; failed < len(addrs); {
-		var tryNext <-chan time.Time
-		if started < len(addrs) {
-			addr := netip.AddrPortFrom(addrs[started], port)
-			started, tryNext = started+1, time.After(dialStagger)
-			go func() {
-				conn, err := g.proxy.config.Dial(ctx, addr)
-				select {
-				case results <- result{conn, err}:
-				case <-decided:
-					if err == nil {
-						_ = conn.Close()
-					}
-				}
-			}()
+// ProxyFunc returns a function for [http.Transport.Proxy]. The URLs that it
+// returns hold the password.
+func (u *Upstream) ProxyFunc() func(*http.Request) (*url.URL, error) {
+	return func(r *http.Request) (*url.URL, error) {
+		if u == nil {
+			return nil, nil //nolint:nilnil // net/http's way to say direct
 		}
-		select {
-		case <-tryNext:
-		case r := <-results:
-			if r.err == nil {
-				return &ownedConn{r.conn, context.AfterFunc(owner, func() { _ = r.conn.Close() })}, nil
-			}
-			if failed++; firstErr == nil {
-				firstErr = r.err
-			}
+		t, err := policy.ParseTarget(r.URL.Scheme+"://"+r.URL.Host, httpsPort)
+		if err != nil {
+			return nil, fmt.Errorf("choose an upstream proxy: %w", err)
 		}
+		return u.proxyFor(t, r.URL.Scheme == "http").URL(), nil
 	}
-	return nil, firstErr
 }
 
-// ownedConn is closed when its owner's context ends.
-type ownedConn struct {
-	net.Conn
-	release func() bool
-}
-
-func (c *ownedConn) CloseWrite() error { return closeWrite(c.Conn) }
-
-func (c *ownedConn) Close() error {
-	c.release()
-	return c.Conn.Close()
+// proxyFor returns the zero value for a direct connection.
+func (u *Upstream) proxyFor(t policy.Target, plain bool) hop.Proxy {
+	switch {
+	case u == nil || u.bypass == nil || strings.HasSuffix(t.Host, ".localhost") || u.bypass(t.String()):
+		return hop.Proxy{}
+	case plain:
+		return u.plain()
+	}
+	return u.secure()
 }
