@@ -35,7 +35,7 @@ func (r *resolver) build(ctx context.Context, v variant) (sandbox.Image, error) 
 			build.Allow, build.Env = r.Host.aptAccess(readAptSettings(ctx))
 			build.Base, err = r.debian(ctx)
 		} else {
-			build.Allow, build.Env = r.Host.npmAccess(v.npmPackage)
+			build.Allow, build.Env = v.access(r.Host)
 			build.Base, err = r.build(ctx, shell())
 		}
 		if err != nil {
