@@ -10,7 +10,7 @@ import (
 )
 
 // Bindings is the file that records the domains to which the user lets each
-// service's API key go. Docker's sbx reads and writes the same file. It is safe
+// service's API key or login go. Docker's sbx reads and writes the same file. It is safe
 // for concurrent use.
 type Bindings struct {
 	path string
@@ -27,16 +27,34 @@ func NewBindings(path string) *Bindings {
 // does not cover other spellings. A change to the file applies at once. With an
 // error, the answer is false.
 func (b *Bindings) Allows(service, domain string) (bool, error) {
+	return b.allows(bindingfile.APIKey, service, domain)
+}
+
+// AllowsOAuth is [Bindings.Allows] for the service's login, which is approved apart.
+func (b *Bindings) AllowsOAuth(service, domain string) (bool, error) {
+	return b.allows(bindingfile.OAuth, service, domain)
+}
+
+func (b *Bindings) allows(how bindingfile.Mechanism, service, domain string) (bool, error) {
 	approvals, err := b.file.Current()
 	if err != nil {
 		return false, b.explain(err)
 	}
-	return approvals.Has(service, domain), nil
+	return approvals.Has(how, service, domain), nil
 }
 
 // Approve adds domains to those approved for the service. The rest of the file,
 // comments included, is kept.
 func (b *Bindings) Approve(service string, domains []string) error {
+	return b.approve(bindingfile.APIKey, service, domains)
+}
+
+// ApproveOAuth is [Bindings.Approve] for the service's login.
+func (b *Bindings) ApproveOAuth(service string, domains []string) error {
+	return b.approve(bindingfile.OAuth, service, domains)
+}
+
+func (b *Bindings) approve(how bindingfile.Mechanism, service string, domains []string) error {
 	if err := CheckService(service); err != nil || len(domains) == 0 {
 		return err
 	}
@@ -49,7 +67,7 @@ func (b *Bindings) Approve(service string, domains []string) error {
 	if err != nil {
 		return b.explain(err)
 	}
-	after, err := bindingfile.Add(before, service, domains)
+	after, err := bindingfile.Add(before, how, service, domains)
 	if err != nil {
 		return b.explain(err)
 	}

@@ -88,12 +88,12 @@ func TestApprovalDoesNotSpreadThroughAnAnchor(t *testing.T) {
 func FuzzBindings(f *testing.F) {
 	f.Add(someBindings, "*.new.test")
 	f.Fuzz(func(t *testing.T, content, domain string) {
-		added, err := bindingfile.Add([]byte(content), "acme", []string{domain})
+		added, err := bindingfile.Add([]byte(content), bindingfile.APIKey, "acme", []string{domain})
 		if err != nil {
 			return
 		}
 		before, _ := bindingfile.Parse([]byte(content))
-		if after, err := bindingfile.Parse(added); !after.Has("acme", domain) || len(after) > len(before)+1 {
+		if after, err := bindingfile.Parse(added); !after.Has(bindingfile.APIKey, "acme", domain) || len(after) > len(before)+1 {
 			t.Fatalf("%q: %v", added, err)
 		}
 	})

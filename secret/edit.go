@@ -15,9 +15,50 @@ import (
 )
 
 // Set stores a value, such as [CleanValue] returns, in place of any other under
-// that key. If it fails or is interrupted, the old value stays.
-func (s *Store) Set(key Key, value string) error {
-	if err := cmp.Or(CheckService(key.Service), checkValue(value)); err != nil {
+// that key. If it fails or is interrupted, the old value stays. A login may be
+// any UTF-8 text of up to [MaxLoginSize] bytes.
+func (s *Store) Set(key Key, value string) error { return s.Put(key, Content{Value: value}) }
+
+// Content is what [Store.Put] stores.
+type Content struct {
+	// Value is the secret. Beside a Source it is optional: what the source has
+	// just given, which is kept in memory only and saves the first run.
+	Value  string `json:"-"`
+	Source *Source
+	// Custom is required for [KindCustom], and ignored otherwise.
+	Custom Custom
+}
+
+// encode checks the content, and returns its entry and the text for its slot.
+func (c Content) encode(key Key) (indexEntry, string, error) {
+	entry := indexEntry{Scope: key.Scope, Service: key.Service, Kind: key.Kind}
+	if err := CheckService(key.Service); err != nil {
+		return entry, "", err
+	}
+	switch key.Kind {
+	case KindAPIKey, KindProxy:
+	case KindLogin:
+		return entry, c.Value, checkLogin(c.Value)
+	case KindCustom:
+		if err := c.Custom.Check(); err != nil {
+			return entry, "", err
+		}
+		entry.Custom = c.Custom
+	default:
+		return entry, "", fmt.Errorf("%q is not a kind of secret", key.Kind)
+	}
+	if c.Source == nil {
+		return entry, c.Value, checkValue(c.Value)
+	}
+	entry.Source, entry.Refresh = c.Source.kind(), c.Source.Refresh
+	text, err := c.Source.encode()
+	return entry, text, err
+}
+
+// Put is [Store.Set] for a secret that has a source or is custom.
+func (s *Store) Put(key Key, content Content) error {
+	entry, value, err := content.encode(key)
+	if err != nil {
 		return err
 	}
 	return s.edit(func(x *index) error {
@@ -37,11 +78,15 @@ func (s *Store) Set(key Key, value string) error {
 		}
 		x.retire(func(other Key) bool { return other == key })
 		x.forget(place)
-		x.Secrets = append(x.Secrets, indexEntry{key.Scope, key.Service, time.Now().UTC(), place})
+		entry.UpdatedAt, entry.Slot = time.Now().UTC(), place
+		x.Secrets = append(x.Secrets, entry)
 		if err := x.save(s.options.Folder); err != nil {
 			return err
 		}
 		s.values.Store(place, value)
+		if entry.Source != "" && content.Value != "" {
+			s.fetched.Seed(place.Name, content.Value)
+		}
 		s.erase(x, place.Kind)
 		return nil
 	})
@@ -123,6 +168,7 @@ func (s *Store) erase(x *index, kind string) {
 	unused := slices.Clone(x.Unused)
 	for _, place := range unused {
 		s.values.Delete(place)
+		s.fetched.Forget(place.Name)
 	}
 	for _, place := range unused {
 		if place.Kind != kind {

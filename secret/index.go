@@ -17,7 +17,7 @@ import (
 
 const (
 	indexName    = "index.json"
-	indexVersion = 1
+	indexVersion = 2
 
 	kindKeyring = "keyring"
 	kindFile    = "file"
@@ -37,8 +37,13 @@ type index struct {
 type indexEntry struct {
 	Scope     string    `json:"scope,omitempty"`
 	Service   string    `json:"service"`
+	Kind      Kind      `json:"kind,omitempty"`
 	UpdatedAt time.Time `json:"updated_at"`
-	Slot      slot      `json:"slot"`
+	// Source is set when the slot holds a Source, as JSON, in place of a value.
+	Source  string        `json:"source,omitempty"`
+	Refresh time.Duration `json:"refresh_ns,omitempty"`
+	Custom  Custom        `json:"custom,omitzero"`
+	Slot    slot          `json:"slot"`
 }
 
 // slot is the place of one value.
@@ -47,7 +52,12 @@ type slot struct {
 	Name string `json:"name"`
 }
 
-func (e indexEntry) key() Key { return Key{Scope: e.Scope, Service: e.Service} }
+func (e indexEntry) key() Key { return Key{Scope: e.Scope, Service: e.Service, Kind: e.Kind} }
+
+func (e indexEntry) describe() Entry {
+	e.Custom.Hosts = slices.Clone(e.Custom.Hosts)
+	return Entry{Key: e.key(), UpdatedAt: e.UpdatedAt, Source: e.Source, Refresh: e.Refresh, Custom: e.Custom}
+}
 
 func (s slot) valid() bool { return (s.Kind == kindKeyring || s.Kind == kindFile) && isWord(s.Name) }
 
@@ -83,6 +93,7 @@ func exists(path string) bool {
 }
 
 func (x *index) save(folder string) error {
+	x.Version = indexVersion // version 1 has the same shape, with API keys alone
 	data, err := json.MarshalIndent(x, "", "  ")
 	if err != nil {
 		return err
@@ -101,16 +112,16 @@ func (x *index) kind() string {
 	return x.Secrets[0].Slot.Kind
 }
 
-// find returns the slot of the first of keys that has one.
-func (x *index) find(keys ...Key) (slot, bool) {
+// find returns the entry of the first of keys that has one.
+func (x *index) find(keys ...Key) (indexEntry, bool) {
 	for _, key := range keys {
 		for _, entry := range x.Secrets {
 			if entry.key() == key {
-				return entry.Slot, true
+				return entry, true
 			}
 		}
 	}
-	return slot{}, false
+	return indexEntry{}, false
 }
 
 // retire moves the matching secrets' values to Unused, and reports whether there were any.

@@ -118,14 +118,14 @@ func TestRealKeyring(t *testing.T) {
 	expectKind(t, early, "file")
 
 	keyring := d.startKeyring()
-	must(t, early.Set(Key{"box", "acme"}, "the choice stands"))
+	must(t, early.Set(Key{Scope: "box", Service: "acme"}, "the choice stands"))
 	d.expectEntries(0)
 
 	folder := t.TempDir()
 	store := open(folder, "auto")
 	must(t, store.Set(acme, "value-old"))
 	must(t, store.Set(acme, "value-é 'new'"))
-	must(t, store.Set(Key{"box", "acme"}, "value-own"))
+	must(t, store.Set(Key{Scope: "box", Service: "acme"}, "value-own"))
 	expectKind(t, store, "keyring")
 	expectValue(t, open(folder, "file"), acme, "value-é 'new'")
 	expectNoTrace(t, folder, "value-")

@@ -2,42 +2,30 @@
 // the user has agreed that they may be sent.
 //
 // A [Store] holds values, in the operating system's keyring or else encrypted
-// with age. [Bindings] holds the approvals. No error from this package contains
-// a value, and most have a Hint method that gives the user's next step.
+// with age; a [Source] can stand in for a value. [Bindings] holds the approvals.
+// No error from this package contains a value, and most have a Hint method that
+// gives the user's next step.
 package secret
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"sync"
-	"time"
 
 	"golang.org/x/sync/singleflight"
 
 	"github.com/sbx/sbx/internal/atomicfile"
-	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/secret/internal/fetch"
 	"github.com/sbx/sbx/secret/internal/vault"
 )
 
 // ErrNotFound means that no such secret was stored. A secret that was stored
 // and cannot be read gives another error.
 var ErrNotFound = errors.New("no such secret")
-
-// Key names a secret.
-type Key struct {
-	// Scope is a sandbox's ID, or "" for a secret that all sandboxes share.
-	Scope   string
-	Service string
-}
-
-// Entry describes a secret without its value.
-type Entry struct {
-	Key
-	UpdatedAt time.Time
-}
 
 // Options configure a [Store].
 type Options struct {
@@ -52,7 +40,7 @@ type Options struct {
 }
 
 // Store holds secrets. It is safe for concurrent use, by several processes too.
-// Only Set, Get, Lookup and deleting a secret that exists open the keyring.
+// Only storing, reading or deleting a value opens the keyring.
 type Store struct {
 	options Options
 	index   *atomicfile.Watcher[*index]
@@ -60,6 +48,7 @@ type Store struct {
 
 	values  sync.Map // slot to string; a slot's value never changes
 	reading singleflight.Group
+	fetched fetch.Cache // by the name of the slot that holds the source
 }
 
 // Open returns a store without touching the disk or the keyring.
@@ -71,34 +60,54 @@ func Open(options Options) *Store {
 		}),
 		vault: func(kind, home string) vault.Vault {
 			if kind == kindKeyring {
-				return vault.Keyring{Service: "sbx:" + home}
+				return vault.SystemKeyring("sbx:" + home)
 			}
 			return vault.Files{Folder: options.Folder}
 		},
 	}
 }
 
-// Get returns the value stored under exactly this key, or [ErrNotFound]. Values
-// are kept in memory once read.
-func (s *Store) Get(key Key) (string, error) { return s.first(key) }
+// Close kills the sources that are running. No source runs afterwards.
+func (s *Store) Close() { s.fetched.Close() }
 
-// Lookup returns the sandbox's own secret for the service, else the global
-// one, else [ErrNotFound].
-func (s *Store) Lookup(sandboxID, service string) (string, error) {
-	return s.first(Key{sandboxID, service}, Key{"", service})
+// Get returns the value stored under exactly this key, or [ErrNotFound]. It
+// runs nothing, and so fails for a secret that has a [Source]. Values are kept
+// in memory once read.
+func (s *Store) Get(key Key) (string, error) {
+	entry, value, err := s.first(key)
+	if err == nil && entry.Source != "" {
+		return "", fmt.Errorf("the secret for %s is fetched from a source, not stored", entry.describe().Name())
+	}
+	return value, err
 }
 
-// Has reports whether [Store.Lookup] has a secret to return.
+// Resolve is like [Store.Get], but gets a [Source]'s value too, or else a
+// [*SourceError].
+func (s *Store) Resolve(ctx context.Context, key Key) (string, error) { return s.resolve(ctx, key) }
+
+// Lookup resolves the sandbox's own API key for the service, else the global
+// one, else returns [ErrNotFound].
+func (s *Store) Lookup(ctx context.Context, sandboxID, service string) (string, error) {
+	return s.resolve(ctx, Key{Scope: sandboxID, Service: service}, Key{Service: service})
+}
+
+// Has reports whether [Store.Lookup] has a secret to resolve.
 func (s *Store) Has(sandboxID, service string) (bool, error) {
+	_, found, err := s.Find(sandboxID, service, KindAPIKey)
+	return found, err
+}
+
+// Find describes the sandbox's own secret of a kind, else the global one.
+func (s *Store) Find(sandboxID, service string, kind Kind) (Entry, bool, error) {
 	x, err := s.index.Current()
 	if err != nil {
-		return false, err
+		return Entry{}, false, err
 	}
-	_, ok := x.find(Key{sandboxID, service}, Key{"", service})
-	return ok, nil
+	entry, found := x.find(Key{sandboxID, service, kind}, Key{"", service, kind})
+	return entry.describe(), found, nil
 }
 
-// List returns all secrets, sorted by scope and then by service.
+// List returns all secrets, of every kind, sorted by scope, service and kind.
 func (s *Store) List() ([]Entry, error) {
 	x, err := s.index.Current()
 	if err != nil {
@@ -106,10 +115,10 @@ func (s *Store) List() ([]Entry, error) {
 	}
 	entries := make([]Entry, len(x.Secrets))
 	for i, entry := range x.Secrets {
-		entries[i] = Entry{entry.key(), entry.UpdatedAt}
+		entries[i] = entry.describe()
 	}
 	slices.SortFunc(entries, func(a, b Entry) int {
-		return cmp.Or(cmp.Compare(a.Scope, b.Scope), cmp.Compare(a.Service, b.Service))
+		return cmp.Or(cmp.Compare(a.Scope, b.Scope), cmp.Compare(a.Service, b.Service), cmp.Compare(a.Kind, b.Kind))
 	})
 	return entries, nil
 }
@@ -123,34 +132,29 @@ func (s *Store) Kind() (string, error) {
 	return x.kind(), nil
 }
 
-func (s *Store) first(keys ...Key) (string, error) {
-	var tried slot
+// first reads the slot of the first of keys that has one.
+func (s *Store) first(keys ...Key) (indexEntry, string, error) {
+	var tried indexEntry
 	var failure error
 	for {
 		x, err := s.index.Current()
 		if err != nil {
-			return "", err
+			return indexEntry{}, "", err
 		}
-		place, ok := x.find(keys...)
+		entry, ok := x.find(keys...)
 		if !ok {
-			return "", ErrNotFound
+			return indexEntry{}, "", ErrNotFound
 		}
 		// A read that fails because the secret has just been replaced is tried again.
-		if place == tried {
-			break
+		if entry.Slot == tried.Slot {
+			return indexEntry{}, "", &readError{entry.describe(), entry.Slot.Kind, failure}
 		}
-		value, err := s.read(place, x.Home)
+		value, err := s.read(entry.Slot, x.Home)
 		if err == nil {
-			return value, nil
+			return entry, value, nil
 		}
-		tried, failure = place, err
+		tried, failure = entry, err
 	}
-	service := keys[0].Service
-	failure = fmt.Errorf("read the secret for %s from the %s store: %w", service, tried.Kind, failure)
-	if hint.Of(failure) == "" {
-		failure = hint.With(failure, "store it again with: sbx secret set %s", service)
-	}
-	return "", failure
 }
 
 // read lets simultaneous requests share one call, and so one unlock dialog.

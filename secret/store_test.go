@@ -70,12 +70,12 @@ func TestScopes(t *testing.T) {
 		t.Fatalf("a new store: %q, %v", kind, err)
 	}
 	must(t, store.Set(acme, "value-global"))
-	must(t, store.Set(Key{"box", "acme"}, "value-own"))
+	must(t, store.Set(Key{Scope: "box", Service: "acme"}, "value-own"))
 	expectNoTrace(t, folder, "value-")
 	other := open(folder, "keyring")
 	lookup := func(sandbox, want string) {
 		t.Helper()
-		if got, err := other.Lookup(sandbox, "acme"); got != want {
+		if got, err := other.Lookup(t.Context(), sandbox, "acme"); got != want {
 			t.Errorf("%s: got %q, %v", sandbox, got, err)
 		}
 	}
@@ -100,7 +100,7 @@ func TestDamageIsNeverAnEmptyStore(t *testing.T) {
 		return func(path string) error { return os.WriteFile(path, []byte(text), 0o600) }
 	}
 	for _, pattern := range []string{"index.json", "key.txt", "*.age"} {
-		for _, damage := range []func(string) error{os.Remove, overwrite(""), overwrite("pasted-value\n"), overwrite(`{"version": 2}`)} {
+		for _, damage := range []func(string) error{os.Remove, overwrite(""), overwrite("pasted-value\n"), overwrite(`{"version": 3}`)} {
 			folder := t.TempDir()
 			must(t, open(folder, "file").Set(acme, "value"))
 			paths, _ := filepath.Glob(filepath.Join(folder, pattern))
@@ -128,7 +128,7 @@ func TestReadersNeverMissASecretBeingReplaced(t *testing.T) {
 		group.Go(func() (err error) {
 			store := open(folder, "file")
 			for i := 0; i < 10 && err == nil; i++ {
-				err = errors.Join(store.Set(acme, "next"), store.Set(Key{fmt.Sprint(writer, "-", i), "acme"}, "own"))
+				err = errors.Join(store.Set(acme, "next"), store.Set(Key{Scope: fmt.Sprint(writer, "-", i), Service: "acme"}, "own"))
 				_, readErr := open(folder, "file").Get(acme)
 				err = errors.Join(err, readErr)
 			}

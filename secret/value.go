@@ -14,6 +14,9 @@ import (
 // MaxValueSize is the length of the longest value, in bytes.
 const MaxValueSize = 16 << 10
 
+// MaxLoginSize is the length of the longest value of [KindLogin], in bytes.
+const MaxLoginSize = 64 << 10
+
 const maxServiceLength = 64
 
 // CheckService reports whether name can name a service. The error does not
@@ -28,8 +31,7 @@ func CheckService(name string) error {
 }
 
 func isWord(text string) bool {
-	const alphanumeric = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
-	return text != "" && strings.Contains(alphanumeric, text[:1]) && strings.Trim(text, alphanumeric+"._-") == ""
+	return text != "" && strings.Contains(lettersAndDigits, text[:1]) && strings.Trim(text, lettersAndDigits+"._-") == ""
 }
 
 // CleanValue turns what came from a prompt, a pipe or a file into a value. It
@@ -63,6 +65,13 @@ func checkValue(value string) error {
 		return errNotText()
 	case strings.ContainsFunc(value, func(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp) }):
 		return hint.With(errors.New("the secret holds a control or invisible character"), "copy the key again, as plain text")
+	}
+	return nil
+}
+
+func checkLogin(value string) error {
+	if value == "" || len(value) > MaxLoginSize || !utf8.ValidString(value) {
+		return fmt.Errorf("a login must be UTF-8 text of 1 byte to %d KiB", MaxLoginSize>>10)
 	}
 	return nil
 }

@@ -15,13 +15,27 @@ import (
 	"github.com/sbx/sbx/internal/textfile"
 )
 
-// Approvals is the set of services and domains that a file approves for API keys.
+// Mechanism is a way to authenticate, by its key in the file.
+type Mechanism string
+
+// The mechanisms.
+const (
+	APIKey Mechanism = "apiKey"
+	OAuth  Mechanism = "oauth"
+)
+
+// Approvals is the set of services and domains that a file approves.
 type Approvals map[approval]bool
 
-type approval struct{ service, domain string }
+type approval struct {
+	how             Mechanism
+	service, domain string
+}
 
 // Has ignores the case of the domain.
-func (a Approvals) Has(service, domain string) bool { return a[approval{service, lower(domain)}] }
+func (a Approvals) Has(how Mechanism, service, domain string) bool {
+	return a[approval{how, service, lower(domain)}]
+}
 
 // lower folds ASCII alone, as DNS does.
 func lower(domain string) string {
@@ -39,6 +53,7 @@ type file struct {
 
 type binding struct {
 	APIKey         mechanism `yaml:"apiKey"`
+	OAuth          mechanism `yaml:"oauth"`
 	AllowedDomains []string  `yaml:"allowedDomains"` // the older shape
 }
 
@@ -74,9 +89,12 @@ func parse(data []byte) (*yaml.Node, Approvals, error) {
 	}
 	approvals := Approvals{}
 	for service, binding := range content.Bindings {
-		for _, domain := range slices.Concat(binding.APIKey.Domains, binding.AllowedDomains) {
-			if domain != "" {
-				approvals[approval{service, lower(domain)}] = true
+		lists := map[Mechanism][]string{APIKey: slices.Concat(binding.APIKey.Domains, binding.AllowedDomains), OAuth: binding.OAuth.Domains}
+		for how, domains := range lists {
+			for _, domain := range domains {
+				if domain != "" {
+					approvals[approval{how, service, lower(domain)}] = true
+				}
 			}
 		}
 	}
@@ -98,7 +116,7 @@ func withoutValues(err error) error {
 
 // Add returns the file with these domains approved too, and nothing else changed
 // in meaning. If they are all approved already, it returns data itself.
-func Add(data []byte, service string, domains []string) ([]byte, error) {
+func Add(data []byte, how Mechanism, service string, domains []string) ([]byte, error) {
 	document, wanted, err := parse(data)
 	if err != nil {
 		return nil, err
@@ -108,8 +126,8 @@ func Add(data []byte, service string, domains []string) ([]byte, error) {
 		if domain == "" {
 			return nil, errors.New("an empty domain cannot be approved")
 		}
-		if !wanted.Has(service, domain) {
-			wanted[approval{service, lower(domain)}] = true
+		if !wanted.Has(how, service, domain) {
+			wanted[approval{how, service, lower(domain)}] = true
 			added = append(added, scalar(domain))
 		}
 	}
@@ -124,7 +142,7 @@ func Add(data []byte, service string, domains []string) ([]byte, error) {
 		}
 		document = &yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{{}}}
 	}
-	list := domainList(document.Content[0], service)
+	list := domainList(document.Content[0], how, service)
 	list.Content = append(list.Content, added...)
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
@@ -139,12 +157,12 @@ func Add(data []byte, service string, domains []string) ([]byte, error) {
 }
 
 // domainList finds or makes the service's list. An entry of the older shape keeps it.
-func domainList(root *yaml.Node, service string) *yaml.Node {
+func domainList(root *yaml.Node, how Mechanism, service string) *yaml.Node {
 	entry := child(child(root, "bindings"), service)
-	if find(entry, "allowedDomains") != nil && find(entry, "apiKey") == nil {
+	if how == APIKey && find(entry, "allowedDomains") != nil && find(entry, "apiKey") == nil {
 		return become(child(entry, "allowedDomains"), yaml.SequenceNode)
 	}
-	return become(child(child(entry, "apiKey"), "domains"), yaml.SequenceNode)
+	return become(child(child(entry, string(how)), "domains"), yaml.SequenceNode)
 }
 
 func find(mapping *yaml.Node, key string) *yaml.Node {

@@ -27,9 +27,6 @@ type Keyring struct {
 
 // Put implements [Vault].
 func (k Keyring) Put(name, value string) error {
-	if err := fitsKeyring(value); err != nil {
-		return err
-	}
 	_, err := k.call(func() (string, error) { return "", keyring.Set(k.Service, name, value) })
 	return err
 }

@@ -28,4 +28,5 @@ func reachKeyring() error {
 	return nil
 }
 
-func fitsKeyring(string) error { return nil }
+// SystemKeyring returns the Secret Service.
+func SystemKeyring(service string) Vault { return Keyring{Service: service} }
