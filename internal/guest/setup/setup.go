@@ -1,7 +1,7 @@
 //go:build linux
 
 // Package setup fits an image to its sandbox: the user agent, its folders,
-// shells, sudo and trusted certificates. It needs no program from the image.
+// shells, sudo, trusted certificates and a browser. It needs no program from the image.
 package setup
 
 import (
@@ -44,6 +44,8 @@ func Apply(root, npmPrefix string, wanted protocol.Setup) error {
 		{"shells", s.configureShells},
 		{"sudo", s.configureSudo},
 		{"trusted certificates", func() error { return s.trust(wanted.Certificates) }},
+		{"Java's trust store", s.writeJavaTrustStore},
+		{"the browser", s.linkBrowsers},
 	} {
 		if err := step.apply(); err != nil {
 			return fmt.Errorf("set up %s in the sandbox: %w", step.subject, err)

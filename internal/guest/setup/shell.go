@@ -14,7 +14,8 @@ const sudoers = `# Written by sbx at each start.
 agent ALL=(ALL:ALL) NOPASSWD: ALL
 Defaults env_keep += "HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy NODE_USE_ENV_PROXY"
 Defaults env_keep += "SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE GIT_SSL_CAINFO"
-Defaults env_keep += "PIP_CERT CARGO_HTTP_CAINFO AWS_CA_BUNDLE DENO_CERT JAVA_TOOL_OPTIONS"
+Defaults env_keep += "PIP_CERT CARGO_HTTP_CAINFO AWS_CA_BUNDLE DENO_CERT JAVA_TOOL_OPTIONS BROWSER"
+Defaults env_keep += "UV_NATIVE_TLS UV_SYSTEM_CERTS GRPC_DEFAULT_SSL_ROOTS_FILE_PATH PROXY_CA_CERT_B64"
 `
 
 // configureShells has login shells and interactive bash source the persistent script.

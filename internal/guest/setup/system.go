@@ -24,6 +24,11 @@ type system struct {
 // resolve returns where path really is, so that no link hides a host mount.
 func (s *system) resolve(path string) string { return resolveLinks(filepath.Join(s.root, path)) }
 
+// resolveParent is like resolve, but does not follow path itself if it is a link.
+func (s *system) resolveParent(path string) string {
+	return filepath.Join(s.resolve(filepath.Dir(path)), filepath.Base(path))
+}
+
 // resolveLinks resolves the links in as much of path as exists.
 func resolveLinks(path string) string {
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
@@ -54,9 +59,11 @@ func (s *system) exists(path string) bool {
 	return err == nil
 }
 
+func programFolders() []string { return []string{"/bin/", "/usr/bin/", "/usr/local/bin/"} }
+
 // findProgram returns the path of a program in the usual folders, or "".
 func (s *system) findProgram(name string) string {
-	for _, folder := range []string{"/bin/", "/usr/bin/", "/usr/local/bin/"} {
+	for _, folder := range programFolders() {
 		if s.exists(folder + name) {
 			return folder + name
 		}
@@ -111,7 +118,7 @@ func (s *system) appendUnless(path, marker, line string, mode fs.FileMode) error
 
 // remove deletes a file or a link, if it is there.
 func (s *system) remove(path string) error {
-	path = filepath.Join(s.resolve(filepath.Dir(path)), filepath.Base(path))
+	path = s.resolveParent(path)
 	if s.isHosts(path) {
 		return nil
 	}
