@@ -4,36 +4,75 @@ import (
 	"context"
 	"crypto/x509"
 	"errors"
-	"fmt"
 	"net/netip"
-	"time"
+	"slices"
+	"sync/atomic"
 
 	"github.com/sbx/sbx/policy"
+	"github.com/sbx/sbx/proxy/internal/hop"
 )
 
-// route is an allowed target with all that is needed to reach it.
+// attempt is a connection or a request that asks to go out.
+type attempt struct {
+	target  policy.Target
+	request *policy.Request // nil for a connection
+	plain   bool            // HTTP without TLS, which may have its own upstream proxy
+	upgrade bool            // a request to switch protocols
+	lookups *atomic.Pointer[lookup]
+}
+
+func (a attempt) decide(rules *policy.Policy) policy.Decision {
+	if a.request == nil {
+		return rules.Decide(a.target)
+	}
+	return rules.DecideRequest(a.target, *a.request)
+}
+
+func (a attempt) decideAddress(rules *policy.Policy, addr netip.Addr, pinned bool) policy.Decision {
+	if a.request == nil {
+		return rules.DecideAddress(a.target, addr, pinned)
+	}
+	return rules.DecideRequestAddress(a.target, *a.request, addr, pinned)
+}
+
+// route is an allowed attempt with all that is needed to carry it out.
 type route struct {
-	target      policy.Target
-	addrs       []netip.Addr // each has passed the policy
+	attempt
+	decision    policy.Decision
+	addrs       []netip.Addr // each has passed the policy; none if only via can resolve the name
 	pinned      bool
+	via         hop.Proxy
 	roots       *x509.CertPool
 	credentials []Credential
+	mediator    Mediator
+
+	rechecks uint64       // how often Recheck had run before the policy was read
+	carries  atomic.Int32 // a cargo
 }
 
-func (rt *route) allowedBy(rules *policy.Policy) bool {
-	for _, addr := range rt.addrs {
-		if !rules.DecideAddress(rt.target, addr, rt.pinned).Allowed {
-			return false
-		}
+// needsInspection reports whether bytes that the proxy cannot read must not pass.
+func (rt *route) needsInspection() bool { return rt.decision.Inspect || rt.mediator != nil }
+
+// Check returns the decision that the gateway makes now for a connection to t
+// or, if r is not nil, for that request. It resolves an allowed name, but
+// dials and records nothing. A name that does not resolve stays allowed, and
+// Reason tells of it.
+func (g *Gateway) Check(ctx context.Context, t policy.Target, r *policy.Request) policy.Decision {
+	t, err := policy.ParseTarget(t.String(), 0)
+	if err != nil {
+		return *malformed(err).denial
 	}
-	return true
-}
-
-// lookup is a DNS answer.
-type lookup struct {
-	host  string
-	addrs []netip.Addr
-	time  time.Time
+	if t.Host == ServicesHost {
+		return servicesDecision()
+	}
+	rt, why := g.findRoute(ctx, attempt{target: t, request: r, plain: t.Port == httpPort, lookups: new(atomic.Pointer[lookup])})
+	if why != nil && why.denial != nil {
+		return *why.denial
+	}
+	if why != nil {
+		rt.decision.Reason += ", but it cannot be reached: " + why.cause.Error()
+	}
+	return rt.decision
 }
 
 func (g *Gateway) policy() (*policy.Policy, error) {
@@ -43,98 +82,101 @@ func (g *Gateway) policy() (*policy.Policy, error) {
 	return g.sandbox.Policy()
 }
 
-// admit is the one way to a route, for connections and requests alike. It
-// notes the decision in record. The caller must untrack the route.
-func (g *Gateway) admit(ctx context.Context, client *clientConn, t policy.Target, record *Record) (*route, *refusal) {
-	record.Host, record.Port = t.Host, t.Port
-	rechecks := g.rechecks.Load()
-	rt, why := g.findRoute(ctx, client, t, record)
+// admit is the sandbox's one way to a route, for connections and requests
+// alike. It notes the decision in record. Until the caller untracks the
+// route, Recheck may call cut.
+func (g *Gateway) admit(ctx context.Context, a attempt, record *Record, cut func(error)) (*route, *refusal) {
+	record.Host, record.Port = a.target.Host, a.target.Port
+	rt, why := g.findRoute(ctx, a)
+	record.setDecision(rt.decision)
 	if why != nil {
 		return nil, why
 	}
-	if g.sandbox.Credentials != nil {
-		var err error
-		if rt.credentials, err = g.sandbox.Credentials(ctx, t); err != nil {
-			return nil, undecided(t, "its credentials", err)
-		}
+	var err error
+	if rt.credentials, rt.mediator, err = g.bindings(ctx, a.target); err != nil {
+		return nil, undecided(a.target, "its credentials", err)
 	}
-	if why := g.track(rt, client); why != nil {
+	if why := g.track(rt, cut); why != nil {
 		return nil, why
 	}
-	// A Recheck since the policy was read could not see this route.
-	if g.rechecks.Load() != rechecks {
-		g.recheck(rt)
-	}
+	g.catchUp(rt)
 	return rt, nil
 }
 
-func (g *Gateway) findRoute(ctx context.Context, client *clientConn, t policy.Target, record *Record) (*route, *refusal) {
+func (g *Gateway) bindings(ctx context.Context, t policy.Target) (credentials []Credential, mediator Mediator, err error) {
+	if g.sandbox.Credentials != nil {
+		credentials, err = g.sandbox.Credentials(ctx, t)
+	}
+	if g.sandbox.Mediate != nil {
+		mediator = g.sandbox.Mediate(t)
+	}
+	return credentials, mediator, err
+}
+
+// findRoute returns a route even with a refusal, for its decision.
+func (g *Gateway) findRoute(ctx context.Context, a attempt) (*route, *refusal) {
+	rt := &route{attempt: a, rechecks: g.rechecks.Load()}
+	why := g.plan(ctx, rt)
+	// Over TLS a denied host stops at the CONNECT. Give plain HTTP the same answer.
+	if why != nil && why.denial != nil && why.denial.Inspect && a.request != nil {
+		a.request = nil
+		if _, whole := g.findRoute(ctx, a); whole != nil && whole.denial != nil {
+			why = whole
+		}
+	}
+	return rt, why
+}
+
+func (g *Gateway) plan(ctx context.Context, rt *route) *refusal {
 	rules, err := g.policy()
 	if err != nil {
-		return nil, undecided(t, "the policy", err)
+		return undecided(rt.target, "the policy", err)
 	}
-	decision := rules.Decide(t)
-	if !decision.Allowed {
-		return nil, blocked(g.sandbox.Name, t, decision)
+	if rt.decision = rt.decide(rules); !rt.decision.Allowed {
+		return blocked(g.sandbox.Name, rt.attempt, rt.decision)
 	}
-	record.setDecision(decision)
 	network, err := g.proxy.config.Network()
 	if err != nil {
-		return nil, undecided(t, "the network settings", err)
+		return undecided(rt.target, "the network settings", err)
 	}
-	addrs, pinned, err := g.addressesOf(ctx, client, t.Host, network)
-	if err != nil {
-		return nil, unreachable(t, err)
-	}
-	rt := &route{target: t, pinned: pinned, roots: network.Roots}
-	var denial policy.Decision
-	for _, addr := range addrs[:min(len(addrs), maxAddresses)] {
-		if d := rules.DecideAddress(t, addr, pinned); d.Allowed {
-			rt.addrs = append(rt.addrs, addr.Unmap())
-			record.setDecision(d)
-		} else if denial.Reason == "" {
-			denial = d
+	rt.roots = network.Roots
+	if g.sandbox.Upstream != nil {
+		upstream, err := g.sandbox.Upstream()
+		if err != nil {
+			return undecided(rt.target, "the upstream proxy's settings", err)
 		}
+		rt.via = upstream.proxyFor(rt.target, rt.plain)
 	}
-	if len(rt.addrs) == 0 {
-		return nil, blocked(g.sandbox.Name, t, denial)
-	}
-	return rt, nil
-}
 
-func (g *Gateway) addressesOf(ctx context.Context, client *clientConn, host string, network Network) (addrs []netip.Addr, pinned bool, err error) {
-	if host == "localhost" {
-		return []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}, false, nil
-	}
-	if addr, err := netip.ParseAddr(host); err == nil {
-		return []netip.Addr{addr}, false, nil
-	}
-	if addr, ok := network.pinnedAddress(host); ok {
-		return []netip.Addr{addr}, true, nil
-	}
-	if last := client.lookup.Load(); last != nil && last.host == host && time.Since(last.time) < lookupLifetime {
-		return last.addrs, false, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, resolveTimeout)
-	defer cancel()
-	if addrs, err = g.proxy.config.Resolve(ctx, host); err != nil {
-		return nil, false, err
+	addrs, pinned, known := network.knownAddresses(rt.target.Host)
+	if !known {
+		if addrs, err = g.resolve(ctx, rt); err != nil {
+			return unreachable(rt.target, err)
+		}
 	}
 	if len(addrs) == 0 {
-		return nil, false, fmt.Errorf("lookup %s: no addresses", host)
+		return nil
 	}
-	client.lookup.Store(&lookup{host, addrs, time.Now()})
-	return addrs, false, nil
+	if rt.pinned = pinned; pinned || !slices.ContainsFunc(addrs, func(addr netip.Addr) bool { return !addr.IsLoopback() }) {
+		rt.via = hop.Proxy{}
+	}
+	return g.guard(rules, rt, addrs)
 }
 
-func (n Network) pinnedAddress(host string) (netip.Addr, bool) {
-	if addr, ok := n.Hosts[host]; ok {
-		return addr, true
-	}
-	for name, addr := range n.Hosts {
-		if t, err := policy.ParseTarget(name, httpsPort); err == nil && t.Host == host {
-			return addr, true
+// guard keeps the addresses that pass. An upstream proxy chooses among them
+// itself, so behind one all must.
+func (g *Gateway) guard(rules *policy.Policy, rt *route, addrs []netip.Addr) *refusal {
+	var denial *policy.Decision
+	for _, addr := range addrs {
+		if d := rt.decideAddress(rules, addr, rt.pinned); d.Allowed && len(rt.addrs) < maxAddresses {
+			d.Inspect = d.Inspect || rt.decision.Inspect
+			rt.addrs, rt.decision = append(rt.addrs, addr.Unmap()), d
+		} else if !d.Allowed && denial == nil {
+			denial = &d
 		}
 	}
-	return netip.Addr{}, false
+	if denial != nil && (len(rt.addrs) == 0 || !rt.via.IsZero()) {
+		return blocked(g.sandbox.Name, rt.attempt, *denial)
+	}
+	return nil
 }

@@ -25,6 +25,8 @@ type clientConn struct {
 	session *session // set once a CONNECT's content is served as HTTP
 	lookup  atomic.Pointer[lookup]
 
+	unanswered atomic.Bool // a request has begun, but reached no handler
+
 	opened     time.Time
 	lastActive atomic.Int64 // as a duration since opened
 }

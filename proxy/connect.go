@@ -1,13 +1,8 @@
 package proxy
 
 import (
-	"context"
-	"crypto/tls"
-	"fmt"
 	"io"
 	"net/http"
-	"net/netip"
-	"strings"
 	"time"
 
 	"github.com/sbx/sbx/policy"
@@ -22,16 +17,6 @@ const (
 	// knows no proxy. It only labels the log.
 	capturedHeader = "Sbx-Captured"
 )
-
-// session is the content of a CONNECT that the proxy serves as HTTP itself.
-type session struct {
-	target          policy.Target
-	via             string
-	certificateName string
-	secure          bool     // the client speaks TLS
-	namesAgree      bool     // and its SNI is the target's name
-	refusal         *refusal // if set, the answer to every request
-}
 
 // connect is one CONNECT being served.
 type connect struct {
@@ -63,7 +48,11 @@ func (g *Gateway) serveConnect(w http.ResponseWriter, r *http.Request, client *c
 	}
 	client.putBack(buffered(rw))
 
-	rt, why := g.admit(client.ctx, client, c.target, c.record)
+	if c.target.Host == ServicesHost {
+		c.serveServices()
+		return
+	}
+	rt, why := g.admit(client.ctx, attempt{target: c.target, plain: c.target.Port == httpPort, lookups: &client.lookup}, c.record, client.abort)
 	if why != nil {
 		c.record.setVia(viaForward)
 		c.record.setRefusal(why)
@@ -73,7 +62,7 @@ func (g *Gateway) serveConnect(w http.ResponseWriter, r *http.Request, client *c
 		return
 	}
 	defer g.untrack(rt)
-	if len(rt.credentials) > 0 {
+	if len(rt.credentials) > 0 || rt.needsInspection() {
 		c.record.setVia(viaForward)
 	}
 	g.recordStart(c.record)
@@ -114,102 +103,81 @@ func (c *connect) awaitOpening(limit time.Duration) bool {
 
 // serve carries an allowed connection until it ends or must be refused.
 func (c *connect) serve(rt *route) (*refusal, error) {
+	if rt.needsInspection() {
+		return c.serveInspected()
+	}
 	var t *tunnel
-	if len(rt.credentials) == 0 || !c.awaitOpening(speakFirstWait) || !c.intercepts(rt) {
-		host, err := c.gateway.dial(c.client.ctx, rt.addrs, c.target.Port)
+	if !c.mayIntercept(rt) || !c.awaitOpening(c.openingWait(rt)) || !c.intercepts(rt) {
+		host, err := c.gateway.open(c.client.ctx, rt)
 		if err != nil {
 			return unreachable(c.target, c.client.explain(err)), nil
 		}
+		// A host that speaks first sends bytes from now on.
+		rt.carries.Store(cargoOther)
+		c.gateway.catchUp(rt)
 		t = startTunnel(c.gateway.proxy, c.client, host, copyPlain)
 		<-c.sniffed
 	}
 	why := c.checkServerName()
 	if c.sniffErr == nil && why == nil && !c.intercepts(rt) {
 		c.record.setVia(viaTunnel)
+		if c.opening.Protocol != sniff.Other {
+			rt.carries.Store(cargoWeb)
+		}
+		if c.gateway.catchUp(rt); c.client.ctx.Err() != nil {
+			t.abandon(c.record)
+			return nil, nil
+		}
 		return nil, t.finish(c.record)
 	}
 	if t != nil {
 		t.abandon(c.record)
+		rt.carries.Store(cargoRead)
 	}
 	if c.sniffErr != nil || why != nil {
 		return why, c.sniffErr
 	}
+	c.record.setVia(viaForward)
 	return nil, c.serveInside(nil)
 }
+
+// serveInspected dials nothing itself, so no byte passes unread.
+func (c *connect) serveInspected() (*refusal, error) {
+	if !c.awaitOpening(c.patience()) {
+		_ = c.client.Close()
+		return uninspectable(c.target), nil
+	}
+	if c.sniffErr != nil || len(c.opening.Bytes) == 0 {
+		return nil, c.sniffErr
+	}
+	if c.opening.Protocol == sniff.Other {
+		return uninspectable(c.target), nil
+	}
+	if why := c.checkServerName(); why != nil {
+		return why, nil
+	}
+	return nil, c.serveInside(nil)
+}
+
+// patience is how long a client gets to begin TLS or HTTP when nothing else can pass.
+func (c *connect) patience() time.Duration {
+	if c.target.Port == httpsPort || c.target.Port == httpPort {
+		return webRefusalWait
+	}
+	return refusalWait
+}
+
+func (c *connect) openingWait(rt *route) time.Duration {
+	if rt.forwarded() {
+		return refusalWait // the upstream proxy is likely to refuse a tunnel
+	}
+	return speakFirstWait
+}
+
+func (c *connect) mayIntercept(rt *route) bool { return len(rt.credentials) > 0 || rt.forwarded() }
 
 // intercepts includes plain HTTP, which gets no credential but could fetch
 // one that the host has kept.
 func (c *connect) intercepts(rt *route) bool {
-	return len(rt.credentials) > 0 && c.opening.Protocol != sniff.Other
-}
-
-// serverName returns the normalised SNI, or "" if there is no valid one.
-func (c *connect) serverName() string {
-	if strings.ContainsAny(c.opening.ServerName, ": ") {
-		return ""
-	}
-	named, _ := policy.ParseTarget(c.opening.ServerName, c.target.Port)
-	return named.Host
-}
-
-func (c *connect) targetIsAddress() bool {
-	_, err := netip.ParseAddr(c.target.Host)
-	return err == nil
-}
-
-// checkServerName keeps a client from reaching a denied host that shares an
-// allowed one's address.
-func (c *connect) checkServerName() *refusal {
-	name := c.serverName()
-	if c.opening.ServerName == "" || name == c.target.Host {
-		return nil
-	}
-	// A client that resolved the name itself connects to an address.
-	if c.targetIsAddress() {
-		rules, err := c.gateway.policy()
-		if err == nil && rules.Decide(policy.Target{Host: name, Port: c.target.Port}).Allowed {
-			return nil
-		}
-	}
-	return misdirected(c.target, "TLS server name", c.opening.ServerName)
-}
-
-// explain gives the client a refusal, if it speaks a protocol that can carry one.
-func (c *connect) explain(why *refusal) {
-	limit := refusalWait
-	if c.target.Port == httpsPort || c.target.Port == httpPort {
-		limit = webRefusalWait
-	}
-	if c.awaitOpening(limit) && c.opening.Protocol != sniff.Other {
-		defer time.AfterFunc(headerTimeout, func() { _ = c.client.Close() }).Stop()
-		_ = c.serveInside(why) // the refusal is on record, whether or not it is read
-	}
-}
-
-// serveInside answers the requests inside the CONNECT until the client leaves.
-func (c *connect) serveInside(why *refusal) error {
-	s := &session{target: c.target, via: c.record.Via, refusal: why, secure: c.opening.Protocol == sniff.TLS}
-	name := c.serverName()
-	// TLS has no server name for an address (RFC 6066 section 3).
-	s.namesAgree = s.secure && (name == c.target.Host || c.opening.ServerName == "" && c.targetIsAddress())
-	s.certificateName = strings.TrimSuffix(c.asked, ".")
-	if name != "" {
-		s.certificateName = c.opening.ServerName
-	}
-	c.client.session = s
-
-	if s.secure {
-		conn := tls.Server(c.client, c.gateway.tls)
-		ctx, cancel := context.WithTimeout(c.client.ctx, handshakeTimeout)
-		err := conn.HandshakeContext(ctx)
-		cancel()
-		if err != nil {
-			return fmt.Errorf("TLS with the client failed; it may not trust the proxy's CA: %w", err)
-		}
-		c.gateway.serve(conn)
-	} else {
-		c.gateway.serve(c.client)
-	}
-	<-c.client.ctx.Done()
-	return nil
+	return len(rt.credentials) > 0 && c.opening.Protocol != sniff.Other || rt.forwarded() && c.opening.Protocol == sniff.HTTP
 }

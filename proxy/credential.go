@@ -5,10 +5,7 @@ import (
 	"encoding/base64"
 	"log/slog"
 	"net/http"
-	"slices"
 	"strings"
-
-	"github.com/sbx/sbx/proxy/internal/scrub"
 )
 
 // Credential is a secret and the way to send it. Printing, logging or
@@ -51,39 +48,12 @@ func (c Credential) basicToken() string {
 
 func (c Credential) field() (name, value string) {
 	if c.Username != "" {
-		return cmp.Or(c.Header, "Authorization"), "Basic " + c.basicToken()
+		return http.CanonicalHeaderKey(cmp.Or(c.Header, authorization)), "Basic " + c.basicToken()
 	}
-	return c.Header, strings.Replace(cmp.Or(c.Format, "%s"), "%s", c.Secret, 1)
-}
-
-// inject overwrites what the client sent and returns the services used. The
-// first credential for a header wins.
-func inject(header http.Header, credentials []Credential) string {
-	var names, services []string
-	for _, c := range credentials {
-		name, value := c.field()
-		name = http.CanonicalHeaderKey(name)
-		if name == "" || c.Secret == "" || slices.Contains(names, name) {
-			continue
-		}
-		header[name] = []string{value}
-		names, services = append(names, name), append(services, c.Service)
-	}
-	return strings.Join(slices.Compact(services), ",")
+	return http.CanonicalHeaderKey(c.Header), strings.Replace(cmp.Or(c.Format, "%s"), "%s", c.Secret, 1)
 }
 
 // echoesRequest reports whether a method exists to send its request back.
 func echoesRequest(method string) bool {
 	return strings.EqualFold(method, http.MethodTrace) || strings.EqualFold(method, "TRACK")
-}
-
-func newScrubber(credentials []Credential) *scrub.Scrubber {
-	var secrets []string
-	for _, c := range credentials {
-		secrets = append(secrets, c.Secret)
-		if c.Username != "" {
-			secrets = append(secrets, strings.TrimRight(c.basicToken(), "="))
-		}
-	}
-	return scrub.New(secrets...)
 }

@@ -26,6 +26,7 @@ func TestCredentialGoesOnlyWhereItIsBound(t *testing.T) {
 		want := Record{
 			ID: got.ID, Time: got.Time, Duration: got.Duration, SandboxID: "id-1", Sandbox: "box", Host: "api.test", Port: 443, Via: "forward",
 			Method: "GET", Path: "/v1", Status: 200, Allowed: true, Rule: "r-allow", Reason: got.Reason, Credential: "api", BytesReceived: 15,
+			Note: "overwrote the client's own token in Authorization",
 		}
 		if got != want {
 			t.Errorf("recorded %+v, want %+v", got, want)

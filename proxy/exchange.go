@@ -21,6 +21,7 @@ import (
 // exchange is one allowed request and its response. Everything that the host
 // sends reaches the client through here.
 type exchange struct {
+	ctx     context.Context
 	gateway *Gateway
 	client  *clientConn
 	w       http.ResponseWriter
@@ -30,7 +31,7 @@ type exchange struct {
 	body   *requestBody // nil if there is none
 	duplex bool         // an HTTP/1 upload that may outlast the response
 
-	// Both are nil for a host without credentials.
+	// Both are nil if there is nothing to scrub.
 	scrubber *scrub.Scrubber
 	scrubbed *scrub.Exchange
 
@@ -70,6 +71,9 @@ func (x *exchange) run(transport http.RoundTripper, out *http.Request) {
 		err = x.checkResponse(out, res)
 	}
 	if err != nil {
+		if x.body != nil {
+			x.record.BytesSent = x.body.n.Load()
+		}
 		x.closeIfUploading()
 		x.gateway.refuseRequest(x.w, x.record, unreachable(x.target, x.safe(err)))
 		return
@@ -95,6 +99,9 @@ func (x *exchange) run(transport http.RoundTripper, out *http.Request) {
 
 // safe returns err without any secret that it quotes from the host.
 func (x *exchange) safe(err error) error {
+	if cause := context.Cause(x.ctx); errors.Is(cause, errNowDenied) {
+		return cause
+	}
 	return errors.New(x.scrubber.String(x.client.explain(err).Error()))
 }
 

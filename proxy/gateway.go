@@ -7,19 +7,16 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"maps"
 	"net"
 	"net/http"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/sbx/sbx/policy"
 )
 
-var (
-	errGatewayClosed = errors.New("the sandbox's gateway was closed")
-	errNowDenied     = errors.New("cut because the policy no longer allows it")
-)
+var errGatewayClosed = errors.New("the sandbox's gateway was closed")
 
 // Gateway serves one sandbox, with limits and upstream connections of its
 // own. Whatever reaches it counts as that sandbox's. It is safe for
@@ -29,7 +26,9 @@ type Gateway struct {
 	sandbox     Sandbox
 	server      *http.Server
 	tls         *tls.Config
-	upstreams   upstreams
+	pools       pools
+	ledger      ledger
+	unresolved  recentNames
 	idleTimeout time.Duration
 
 	ctx      context.Context // ends with Close
@@ -39,14 +38,14 @@ type Gateway struct {
 
 	mu          sync.Mutex
 	connections int
-	flows       map[*route]*clientConn
+	flows       map[*route]func(error) // with the way to cut each
 }
 
 type connKey struct{}
 
 // Open returns a gateway for sandbox. The caller must close it.
 func (p *Proxy) Open(sandbox Sandbox) *Gateway {
-	g := &Gateway{proxy: p, sandbox: sandbox, idleTimeout: idleTimeout, flows: map[*route]*clientConn{}}
+	g := &Gateway{proxy: p, sandbox: sandbox, idleTimeout: idleTimeout, flows: map[*route]func(error){}}
 	g.ctx, g.cancel = context.WithCancelCause(context.Background())
 	g.server = &http.Server{
 		Handler:                      http.HandlerFunc(g.serveHTTP),
@@ -55,6 +54,7 @@ func (p *Proxy) Open(sandbox Sandbox) *Gateway {
 		MaxHeaderBytes:               maxHeaderBytes,
 		DisableGeneralOptionsHandler: true,
 		ErrorLog:                     slog.NewLogLogger(p.config.Logger.With("sandbox", sandbox.Name).Handler(), slog.LevelDebug),
+		ConnState:                    g.noteState,
 		ConnContext: func(_ context.Context, conn net.Conn) context.Context {
 			client := clientOf(conn)
 			return context.WithValue(context.WithValue(client.ctx, http.ServerContextKey, g.server), connKey{}, client)
@@ -130,6 +130,7 @@ func (g *Gateway) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	defer g.working.Done()
 	client, _ := r.Context().Value(connKey{}).(*clientConn)
+	client.unanswered.Store(false)
 	switch s := client.session; {
 	case s != nil && s.refusal != nil:
 		w.Header().Set("Connection", "close")
@@ -152,49 +153,20 @@ func (g *Gateway) enter() bool {
 	return true
 }
 
-// track lets Recheck cut client while it uses rt, until untrack.
-func (g *Gateway) track(rt *route, client *clientConn) *refusal {
-	g.mu.Lock()
-	full := len(g.flows) >= maxFlows
-	if !full {
-		g.flows[rt] = client
+// noteState records the requests that net/http refuses before any handler
+// sees them: a connection that became active and then just closed.
+func (g *Gateway) noteState(conn net.Conn, state http.ConnState) {
+	client := clientOf(conn)
+	if !client.unanswered.Swap(state == http.StateActive) || state != http.StateClosed || !g.enter() {
+		return
 	}
-	g.mu.Unlock()
-	if full {
-		return overLimit(maxFlows, "tunnels and requests under way")
+	defer g.working.Done()
+	record := g.newRecord(viaForward)
+	if s := client.session; s != nil {
+		record.Via, record.Host, record.Port = s.via, s.target.Host, s.target.Port
 	}
-	return nil
-}
-
-func (g *Gateway) untrack(rt *route) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	delete(g.flows, rt)
-}
-
-// Recheck cuts the open connections that the sandbox's policy now denies, or
-// all of them if it cannot be read. Call it after the policy changes.
-func (g *Gateway) Recheck() {
-	g.rechecks.Add(1)
-	g.mu.Lock()
-	routes := slices.Collect(maps.Keys(g.flows))
-	g.mu.Unlock()
-	g.recheck(routes...)
-}
-
-func (g *Gateway) recheck(routes ...*route) {
-	rules, err := g.policy()
-	for _, rt := range routes {
-		if err == nil && rt.allowedBy(rules) {
-			continue
-		}
-		g.mu.Lock()
-		client := g.flows[rt]
-		g.mu.Unlock()
-		if client != nil {
-			client.abort(errNowDenied)
-		}
-	}
+	record.setDecision(policy.Decision{Kind: policy.KindInvalid, Reason: "the request was incomplete, malformed or had too large a header"})
+	g.recordEnd(record)
 }
 
 // Close cuts every connection and waits for their last records.
@@ -203,7 +175,7 @@ func (g *Gateway) Close() error {
 	g.cancel(errGatewayClosed)
 	g.mu.Unlock()
 	g.working.Wait()
-	g.upstreams.close()
+	g.pools.close()
 	return nil
 }
 

@@ -8,9 +8,17 @@ const (
 	maxFlows       = 4096 // tunnels and requests under way
 	maxTurnedAway  = 64   // connections past the limit that are told so at once
 	maxHeaderBytes = 256 << 10
-	maxUpstreams   = 256 // pools of kept-alive connections
+	maxPools       = 256 // pools of kept-alive connections
 	maxIdlePerPool = 32
-	maxAddresses   = 16 // of one name
+	maxAddresses   = 16   // of one name
+	maxUnresolved  = 1024 // names left to the upstream proxy
+
+	// Secrets that stay scrubbed, besides those of the request at hand.
+	maxSecrets           = 128
+	maxSecretsPerService = 16
+	// Basic tokens that one request has the proxy encode anew, and their size.
+	maxScrubbedTokens = 4
+	maxScrubbedToken  = 4 << 10
 )
 
 // Timeouts. None bounds a transfer that is making progress.
@@ -24,6 +32,8 @@ const (
 	dialTimeout      = 30 * time.Second
 	continueTimeout  = time.Second // for a host's "100 Continue"
 
+	// proxiedResolveTimeout is how long DNS gets before a name is left to the upstream proxy.
+	proxiedResolveTimeout = time.Second
 	// lookupLifetime is how long one client connection reuses a DNS answer.
 	lookupLifetime = 30 * time.Second
 	// dialStagger is the head start of each address over the next (RFC 8305).

@@ -7,71 +7,75 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"slices"
+	"strings"
 	"sync"
-	"time"
 
 	"github.com/sbx/sbx/policy"
-	"github.com/sbx/sbx/proxy/internal/scrub"
+	"github.com/sbx/sbx/proxy/internal/hop"
 )
 
-// upstreamKey holds everything that was checked for a connection, so that a
+// poolKey holds everything that was checked for a connection, so that a
 // request reuses only one that it could have made itself.
-type upstreamKey struct {
-	target policy.Target
-	addrs  string
-	roots  *x509.CertPool
-	http2  bool
+type poolKey struct {
+	target           policy.Target
+	addrs            string
+	via              hop.Proxy
+	roots            *x509.CertPool
+	forwarded, http2 bool
 }
 
-// upstream is a pool of connections to one host.
-type upstream struct {
-	transport *http.Transport
-
-	mu          sync.Mutex
-	credentials []Credential
-	scrubber    *scrub.Scrubber
-}
-
-type upstreams struct {
+// pools holds kept-alive connections to hosts.
+type pools struct {
 	mu    sync.Mutex
-	pools map[upstreamKey]*upstream
+	byKey map[poolKey]*http.Transport
 }
 
-// upstreamFor offers the host HTTP/2 only if the client speaks it, so that
+// forwarded reports whether the request goes to the upstream proxy as it is.
+// Many allow no CONNECT to port 80, and most drop an Upgrade.
+func (rt *route) forwarded() bool { return rt.plain && !rt.upgrade && rt.via.Forwards() }
+
+// poolFor offers the host HTTP/2 only if the client speaks it, so that
 // interception does not change the protocol.
-func (g *Gateway) upstreamFor(rt *route, http2 bool) *upstream {
+func (g *Gateway) poolFor(rt *route, http2 bool) *http.Transport {
 	var addrs []byte
 	for _, addr := range slices.SortedFunc(slices.Values(rt.addrs), netip.Addr.Compare) {
 		addrs = append(addr.AppendTo(addrs), ' ')
 	}
-	key := upstreamKey{rt.target, string(addrs), rt.roots, http2}
+	key := poolKey{rt.target, string(addrs), rt.via, rt.roots, rt.forwarded(), http2}
 
-	u := &g.upstreams
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if pool := u.pools[key]; pool != nil {
+	p := &g.pools
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if pool := p.byKey[key]; pool != nil {
 		return pool
 	}
-	for other, pool := range u.pools {
-		if len(u.pools) < maxUpstreams {
+	for other, pool := range p.byKey {
+		if len(p.byKey) < maxPools {
 			break
 		}
-		go pool.transport.CloseIdleConnections()
-		delete(u.pools, other)
+		go pool.CloseIdleConnections()
+		delete(p.byKey, other)
 	}
-	if u.pools == nil {
-		u.pools = map[upstreamKey]*upstream{}
+	if p.byKey == nil {
+		p.byKey = map[poolKey]*http.Transport{}
 	}
-	u.pools[key] = &upstream{transport: g.newTransport(key, rt.addrs)}
-	return u.pools[key]
+	p.byKey[key] = g.newTransport(key, rt.addrs)
+	return p.byKey[key]
 }
 
-func (g *Gateway) newTransport(key upstreamKey, addrs []netip.Addr) *http.Transport {
+func (g *Gateway) newTransport(key poolKey, addrs []netip.Addr) *http.Transport {
+	rt := &route{attempt: attempt{target: key.target}, addrs: addrs, via: key.via, roots: key.roots}
+	dial, choose := g.open, (func(*http.Request) (*url.URL, error))(nil)
+	if key.forwarded {
+		address := key.via.URL()
+		address.Scheme = "http" // dialUpstream does any TLS
+		dial, choose = g.dialUpstream, http.ProxyURL(address)
+	}
 	return &http.Transport{
-		DialContext: func(context.Context, string, string) (net.Conn, error) {
-			return g.dial(g.ctx, addrs, key.target.Port)
-		},
+		Proxy:                  choose,
+		DialContext:            func(context.Context, string, string) (net.Conn, error) { return dial(g.ctx, rt) },
 		TLSClientConfig:        &tls.Config{MinVersion: tls.VersionTLS12, ServerName: key.target.Host, RootCAs: key.roots},
 		ForceAttemptHTTP2:      key.http2,
 		DisableCompression:     true,
@@ -85,82 +89,35 @@ func (g *Gateway) newTransport(key upstreamKey, addrs []netip.Addr) *http.Transp
 	}
 }
 
-func (u *upstreams) close() {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	for _, pool := range u.pools {
-		pool.transport.CloseIdleConnections()
+func (p *pools) close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, pool := range p.byKey {
+		pool.CloseIdleConnections()
 	}
-	u.pools = nil
+	p.byKey = nil
 }
 
-// scrubberFor returns nil if there is nothing to scrub.
-func (u *upstream) scrubberFor(credentials []Credential) *scrub.Scrubber {
-	if len(credentials) == 0 {
-		return nil
-	}
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if !slices.EqualFunc(u.credentials, credentials, func(a, b Credential) bool { return a.basicToken() == b.basicToken() }) {
-		u.credentials, u.scrubber = slices.Clone(credentials), newScrubber(credentials)
-	}
-	return u.scrubber
+// forwarder sends plain requests to an upstream proxy.
+type forwarder struct {
+	route *route
+	next  http.RoundTripper
 }
 
-// dial returns the first of addrs to answer. Every connection out is made
-// here, and lasts no longer than owner.
-func (g *Gateway) dial(owner context.Context, addrs []netip.Addr, port uint16) (net.Conn, error) {
-	if owner.Err() != nil {
-		return nil, context.Cause(owner)
+func (f forwarder) RoundTrip(r *http.Request) (*http.Response, error) {
+	// Left alone, net/http would name the host as the client spelt it.
+	path, _, _ := strings.Cut(r.URL.RequestURI(), "?")
+	if path == "*" {
+		path = ""
 	}
-	ctx, cancel := context.WithTimeout(owner, dialTimeout)
-	defer cancel()
-	type result struct {
-		conn net.Conn
-		err  error
+	r.URL.Opaque = "//" + strings.TrimSuffix(f.route.target.String(), ":80") + path
+	res, err := f.next.RoundTrip(r)
+	if err != nil {
+		return nil, err
 	}
-	results, decided := make(chan result), make(chan struct{})
-	defer close(decided)
-	var firstErr error
-	for started, failed := 0, 0; failed < len(addrs); {
-		var tryNext <-chan time.Time
-		if started < len(addrs) {
-			addr := netip.AddrPortFrom(addrs[started], port)
-			started, tryNext = started+1, time.After(dialStagger)
-			go func() {
-				conn, err := g.proxy.config.Dial(ctx, addr)
-				select {
-				case results <- result{conn, err}:
-				case <-decided:
-					if err == nil {
-						_ = conn.Close()
-					}
-				}
-			}()
-		}
-		select {
-		case <-tryNext:
-		case r := <-results:
-			if r.err == nil {
-				return &ownedConn{r.conn, context.AfterFunc(owner, func() { _ = r.conn.Close() })}, nil
-			}
-			if failed++; firstErr == nil {
-				firstErr = r.err
-			}
-		}
+	if err := f.route.via.Check(res); err != nil {
+		_ = res.Body.Close()
+		return nil, err
 	}
-	return nil, firstErr
-}
-
-// ownedConn is closed when its owner's context ends.
-type ownedConn struct {
-	net.Conn
-	release func() bool
-}
-
-func (c *ownedConn) CloseWrite() error { return closeWrite(c.Conn) }
-
-func (c *ownedConn) Close() error {
-	c.release()
-	return c.Conn.Close()
+	return res, nil
 }

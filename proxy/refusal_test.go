@@ -16,11 +16,11 @@ func TestDeniedHostIsExplainedAndNeverContacted(t *testing.T) {
 		w.addRule(policy.Rule{ID: "7", Effect: policy.Deny, Resources: []string{"mine.test"}, Source: policy.SourceLocal, Sandbox: "box"})
 		w.addRule(policy.Rule{Name: "no-ads", Effect: policy.Deny, Resources: []string{"ads.test"}, Source: policy.SourceKit, Kit: "team"})
 		for address, want := range map[string][]string{
-			"https://Example.COM./": {"Blocked by network policy: domain example.com:443\ndetail: ", "sbx policy allow network --sandbox box example.com:443\n"},
-			"http://example.com/":   {"Blocked by network policy: domain example.com:80\n"},
+			"https://Example.COM./": {"Approval required for example.com:443.\n", "sbx policy approval ls\n", "sbx policy allow network --sandbox box example.com:443\n"},
+			"http://example.com/":   {"Approval required for example.com:80.\n"},
 			"https://mine.test/":    {"Blocked by local rule for mine.test:443\n", "sbx policy rm network --id 7 --sandbox box\n"},
 			"https://ads.test/":     {"Blocked by local rule for ads.test:443\n", `"no-ads"`, `kit "team"`, "without that kit"},
-			"https://192.0.2.7/":    {"Blocked by network policy: domain 192.0.2.7:443\n"},
+			"https://192.0.2.7/":    {"Approval required for 192.0.2.7:443.\n"},
 		} {
 			before := len(w.log())
 			got := get(client, address)

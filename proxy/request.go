@@ -1,45 +1,112 @@
 package proxy
 
 import (
+	"context"
 	"errors"
-	"io"
 	"net/http"
-	"net/textproto"
 	"strings"
-	"sync/atomic"
-
-	"golang.org/x/net/http/httpguts"
 
 	"github.com/sbx/sbx/policy"
+	"github.com/sbx/sbx/proxy/internal/scrub"
 )
 
 // serveRequest serves an absolute-form request, or one inside a session.
 func (g *Gateway) serveRequest(w http.ResponseWriter, r *http.Request, client *clientConn) {
-	record := g.newRecord(viaForward)
-	record.Method, record.Path = clip(r.Method), clip(r.URL.EscapedPath())
+	record, request := g.newRecord(viaForward), requestOf(r, rawPath(r))
+	record.Method, record.Path = clip(r.Method), clip(request.Path)
 	s := client.session
 	if s != nil {
 		record.Via, record.Host, record.Port = s.via, s.target.Host, s.target.Port
 	}
-	target, secure, why := targetOf(r, s)
+	target, secure, why := g.targetOf(r, s)
+	if why == nil && target.Host == ServicesHost {
+		if record.Host, record.Port = target.Host, target.Port; !secure {
+			g.serveServices(w, r, record)
+			return
+		}
+		why = servicesNeedPlainHTTP()
+	}
 	if why != nil {
 		g.refuseRequest(w, record, why)
 		return
 	}
-	rt, why := g.admit(r.Context(), client, target, record)
+
+	ctx, cancel := context.WithCancelCause(r.Context())
+	defer cancel(nil)
+	cut := client.abort
+	if r.ProtoMajor == 2 {
+		cut = cancel // other requests share the connection
+	}
+	a := attempt{target: target, request: request, plain: !secure, upgrade: r.Header.Get("Upgrade") != "", lookups: &client.lookup}
+	rt, why := g.admit(ctx, a, record, cut)
 	if why != nil {
 		g.refuseRequest(w, record, why)
 		return
 	}
 	defer g.untrack(rt)
-
-	pool := g.upstreamFor(rt, r.ProtoMajor == 2)
-	x := &exchange{gateway: g, client: client, w: w, target: target, record: record, scrubber: pool.scrubberFor(rt.credentials)}
-	out := x.outgoing(r, secure)
-	if s != nil && s.namesAgree && !echoesRequest(r.Method) {
-		record.Credential = inject(out.Header, rt.credentials)
+	trusted := s != nil && s.namesAgree
+	if rt.mediator != nil && !trusted {
+		g.refuseRequest(w, record, unmediated(target))
+		return
 	}
-	x.run(pool.transport, out)
+
+	x := &exchange{ctx: ctx, gateway: g, client: client, w: w, target: target, record: record}
+	out := x.outgoing(r, rt)
+	var encoded []string
+	if trusted && len(rt.credentials) > 0 && !echoesRequest(r.Method) {
+		in := inject(out, rt.credentials)
+		record.Credential, record.Note, encoded = strings.Join(in.services, ","), strings.Join(in.notes, "; "), in.encoded
+	}
+	if x.scrubber = g.scrubberFor(rt, encoded); x.scrubber != nil {
+		x.scrubbed = x.scrubber.Begin(out.Header)
+	}
+	var transport http.RoundTripper = g.poolFor(rt, r.ProtoMajor == 2)
+	if rt.mediator != nil {
+		transport = mediated{rt.mediator, transport}
+	} else if rt.forwarded() {
+		transport = forwarder{rt, transport}
+	}
+	x.run(transport, out)
+}
+
+// scrubberFor returns nil if the response passes untouched. Plain HTTP does,
+// from a host that a tunnel would reach unread.
+func (g *Gateway) scrubberFor(rt *route, encoded []string) *scrub.Scrubber {
+	if token := rt.via.Token(); token != "" && rt.forwarded() {
+		encoded = append(encoded, strings.TrimRight(token, "="))
+	}
+	if rt.plain && len(rt.credentials) == 0 && !rt.needsInspection() {
+		if len(encoded) == 0 {
+			return nil
+		}
+		return scrub.New(encoded...)
+	}
+	return g.ledger.scrubber(rt.credentials, encoded)
+}
+
+// rawPath returns the path as it was sent, which r.URL may have escaped anew.
+func rawPath(r *http.Request) string {
+	path, _, _ := strings.Cut(r.RequestURI, "?")
+	if _, rest, absolute := strings.Cut(path, "://"); absolute && !strings.HasPrefix(path, "/") {
+		_, rest, _ = strings.Cut(rest, "/")
+		return "/" + rest
+	}
+	if strings.HasPrefix(path, "/") {
+		return path
+	}
+	return r.URL.EscapedPath()
+}
+
+func requestOf(r *http.Request, path string) *policy.Request {
+	var overrides []string
+	for name, values := range r.Header {
+		// Behind CGI an underscore is as good as a hyphen.
+		switch http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-")) {
+		case "X-Http-Method-Override", "X-Http-Method", "X-Method-Override":
+			overrides = append(overrides, values...)
+		}
+	}
+	return &policy.Request{Method: r.Method, Path: path, Query: r.URL.RawQuery, MethodOverride: strings.Join(overrides, ",")}
 }
 
 func (g *Gateway) refuseRequest(w http.ResponseWriter, record *Record, why *refusal) {
@@ -50,7 +117,7 @@ func (g *Gateway) refuseRequest(w http.ResponseWriter, record *Record, why *refu
 
 // targetOf says where a request goes and whether over TLS. Inside a session
 // that is fixed, and the request can only agree.
-func targetOf(r *http.Request, s *session) (target policy.Target, secure bool, why *refusal) {
+func (g *Gateway) targetOf(r *http.Request, s *session) (target policy.Target, secure bool, why *refusal) {
 	if r.URL.Opaque != "" || r.Method == http.MethodConnect {
 		return target, false, malformed(errors.New("the request has no path"))
 	}
@@ -60,6 +127,9 @@ func targetOf(r *http.Request, s *session) (target policy.Target, secure bool, w
 		}
 		return s.target, s.secure, nil
 	}
+	if t, ok := g.servicesTarget(r); ok && r.URL.Scheme == "" {
+		return t, false, nil
+	}
 	if r.URL.Scheme != "http" && r.URL.Scheme != "https" {
 		return target, false, malformed(errors.New("this is a proxy; send CONNECT or a full http:// URL"))
 	}
@@ -68,82 +138,4 @@ func targetOf(r *http.Request, s *session) (target policy.Target, secure bool, w
 		return target, false, malformed(err)
 	}
 	return target, r.URL.Scheme == "https", nil
-}
-
-// outgoing returns the client's request as the host is to see it.
-func (x *exchange) outgoing(r *http.Request, secure bool) *http.Request {
-	// A shallow copy shares the trailers, which the server fills in later.
-	out := r.WithContext(x.traceInterim(r.Context()))
-	address := *r.URL
-	address.Scheme, address.Host, address.User = "http", x.target.String(), nil
-	if secure {
-		address.Scheme = "https"
-	}
-	out.URL, out.RequestURI, out.Close, out.Header = &address, "", false, r.Header.Clone()
-
-	out.Body = nil
-	if r.ContentLength != 0 {
-		x.body = &requestBody{r: r.Body}
-		out.Body = x.body
-		if x.duplex = r.ProtoMajor == 1; x.duplex {
-			_ = http.NewResponseController(x.w).EnableFullDuplex() // every net/http writer supports it
-		}
-	}
-
-	removeHopByHop(out.Header)
-	if httpguts.HeaderValuesContainsToken(r.Header["Te"], "trailers") {
-		out.Header.Set("Te", "trailers")
-	}
-	if protocol := r.Header.Get("Upgrade"); protocol != "" && httpguts.HeaderValuesContainsToken(r.Header["Connection"], "upgrade") {
-		out.Header.Set("Connection", "Upgrade")
-		out.Header.Set("Upgrade", protocol)
-	}
-	if out.Header["User-Agent"] == nil {
-		out.Header.Set("User-Agent", "") // or net/http adds its own
-	}
-	if x.scrubber != nil {
-		x.scrubbed = x.scrubber.Begin(out.Header)
-	}
-	return out
-}
-
-// removeHopByHop drops the fields that describe one connection (RFC 9110 section 7.6.1).
-func removeHopByHop(header http.Header) {
-	for _, value := range header["Connection"] {
-		for name := range strings.SplitSeq(value, ",") {
-			header.Del(textproto.TrimString(name))
-		}
-	}
-	for _, name := range [...]string{
-		"Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection",
-		"Te", "Trailer", "Transfer-Encoding", "Upgrade",
-	} {
-		delete(header, name)
-	}
-}
-
-// requestBody counts an upload. The transport may go on reading it after the
-// response has ended, and must leave the closing to the server.
-type requestBody struct {
-	r             io.Reader
-	n             atomic.Int64
-	ended, closed atomic.Bool
-}
-
-func (b *requestBody) Read(p []byte) (int, error) {
-	if b.ended.Load() {
-		return 0, io.EOF
-	}
-	if b.closed.Load() {
-		return 0, http.ErrBodyReadAfterClose
-	}
-	n, err := b.r.Read(p)
-	b.n.Add(int64(n))
-	b.ended.Store(errors.Is(err, io.EOF))
-	return n, err
-}
-
-func (b *requestBody) Close() error {
-	b.closed.Store(true)
-	return nil
 }
