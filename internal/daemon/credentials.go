@@ -45,7 +45,7 @@ func (d *daemon) bound(r route, consenting bool) (bool, error) {
 }
 
 // credentialsFor returns what the proxy may add to a sandbox's request.
-func (d *daemon) credentialsFor(e *entry, target policy.Target) ([]proxy.Credential, error) {
+func (d *daemon) credentialsFor(ctx context.Context, e *entry, target policy.Target) ([]proxy.Credential, error) {
 	var credentials []proxy.Credential
 	for _, r := range e.routes {
 		if !r.hosts.Match(target) {
@@ -56,7 +56,7 @@ func (d *daemon) credentialsFor(e *entry, target policy.Target) ([]proxy.Credent
 		} else if !bound {
 			continue
 		}
-		switch value, err := d.secrets.Lookup(e.id, r.service); {
+		switch value, err := d.secrets.Lookup(ctx, e.id, r.service); {
 		case err == nil:
 			credentials = append(credentials, proxy.Credential{Service: r.service, Header: r.Header, Format: r.Format, Username: r.Username, Secret: value})
 		case !errors.Is(err, secret.ErrNotFound):

@@ -26,8 +26,9 @@ func (d *daemon) newEntry(record store.Sandbox) *entry {
 	}
 	e.gateway = d.proxy.Open(proxy.Sandbox{
 		ID: e.id, Name: e.name, Policy: d.rules.follow(e),
-		Credentials: func(_ context.Context, target policy.Target) ([]proxy.Credential, error) {
-			return d.credentialsFor(e, target)
+		Upstream: d.upstreamFor(e.id), Services: d.services(e),
+		Credentials: func(ctx context.Context, target policy.Target) ([]proxy.Credential, error) {
+			return d.credentialsFor(ctx, e, target)
 		},
 	})
 	return e
