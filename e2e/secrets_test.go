@@ -100,3 +100,27 @@ func TestFirstRunInATerminalAsksOnce(t *testing.T) {
 	again.expect("hello") // with no question on the way
 	equal(t, "exit code", again.wait(), 0)
 }
+
+func TestStrictMakesAMissingCredentialAnError(t *testing.T) {
+	u := newUser(t)
+	kit := u.mixin("acme", strings.Replace(acmeKit, "service: acme", "service: acme\n    required: true", 1))
+	run := func(flags ...string) []string {
+		return append(append([]string{"run", "shell", "--kit", kit}, flags...), "--", "-c", "echo ran")
+	}
+	u.refused(run("--strict", "--yes"), "requires the credential acme", "sbx secret set acme")
+	equal(t, "sandboxes", len(u.sandboxes()), 0)
+	lenient := u.run(run()...)
+	equal(t, "without --strict", lenient.stdout, "ran\n")
+	contains(t, lenient.stderr, "Warning", "sbx secret set acme")
+	u.refused(run("--strict"), "sbx secret set acme")
+	u.setSecret("acme", newKey())
+	u.refused(run("--strict"), "not approved", "--yes")
+	equal(t, "stored and approved", u.must(run("--strict", "--yes")...), "ran")
+}
+
+func TestKitThatReachesTheHostIsNamedEvenWhenQuiet(t *testing.T) {
+	u := newUser(t)
+	created := u.run("create", "shell", "--no-progress", "--kit", u.mixin("local", "permissions: {network: {allow: ['localhost:11434', example.test]}}"))
+	contains(t, created.stderr, "Warning: kit local lets the sandbox reach localhost:11434")
+	equal(t, "a public name is warned of", strings.Contains(created.stderr, "reach example.test"), false)
+}

@@ -51,6 +51,11 @@ func (s *Sandbox) apply(ctx context.Context, todo stages, report func(Progress),
 	if err != nil {
 		return err
 	}
+	if len(todo.install) > 0 { // a step may have added a CA, sudo or a JDK
+		if err := s.setUp(ctx, guest); err != nil {
+			return err
+		}
+	}
 	if err := s.writeInstructions(ctx, guest); err != nil {
 		return err
 	}

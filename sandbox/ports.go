@@ -34,12 +34,16 @@ type ports struct {
 	mu       sync.Mutex
 	open     []Port
 	forwards []*portforward.Forward
+	callback []*portforward.Forward
 }
+
+func loopback4() netip.Addr { return netip.AddrFrom4([4]byte{127, 0, 0, 1}) }
 
 func (p *ports) close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.closeLocked()
+	p.endCallback()
 }
 
 func (p *ports) closeLocked() {
@@ -82,10 +86,9 @@ func (s *Sandbox) publish(port kit.Port) error {
 	// Asking for the same port each time keeps bookmarks working across restarts.
 	preferred := fnv.New32a()
 	_, _ = fmt.Fprint(preferred, s.config.Instance.ID, transport, port.Container)
-	loopback := netip.AddrFrom4([4]byte{127, 0, 0, 1})
-	number, err := listen("4", loopback, uint16(firstDynamicPort+preferred.Sum32()%dynamicPorts))
+	number, err := listen("4", loopback4(), uint16(firstDynamicPort+preferred.Sum32()%dynamicPorts))
 	if err != nil {
-		number, err = listen("4", loopback, 0)
+		number, err = listen("4", loopback4(), 0)
 	}
 	if err == nil && port.Protocol != "" {
 		_, _ = listen("6", netip.IPv6Loopback(), number) // the host may have no IPv6

@@ -6,13 +6,20 @@ package main
 import (
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 
 	"github.com/sbx/sbx/internal/guest"
+	"github.com/sbx/sbx/internal/guest/protocol"
 )
 
 func main() {
-	if err := guest.Main(os.Args[1:]); err != nil {
-		fmt.Fprintln(os.Stderr, "sbx-guest:", err)
+	name, run := filepath.Base(os.Args[0]), guest.Main
+	if slices.Contains([]string{filepath.Base(protocol.BrowserPath), "xdg-open", "www-browser", "sensible-browser"}, name) {
+		run = guest.OpenPage
+	}
+	if err := run(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, name+":", err)
 		os.Exit(1)
 	}
 }

@@ -9,8 +9,10 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 
 	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/internal/upstream"
 	"github.com/sbx/sbx/sandbox"
 )
 
@@ -22,6 +24,8 @@ type Client struct {
 	transport *http.Transport
 	// OnBuild, if set, is given the daemon's [BuildHeader] with each answer.
 	OnBuild func(build string)
+	// Proxy holds the caller's proxy variables, which its sandboxes then use.
+	Proxy upstream.Variables
 }
 
 // NewClient returns a client that connects with dial when it needs to.
@@ -111,6 +115,10 @@ func (c *Client) send(ctx context.Context, method, path string, body any, header
 		return nil, err
 	}
 	header.Set(VersionHeader, Version)
+	if c.Proxy != (upstream.Variables{}) {
+		variables, _ := json.Marshal(c.Proxy) // only strings
+		header.Set(ProxyHeader, url.QueryEscape(string(variables)))
+	}
 	request.Header = header
 	response, err := c.transport.RoundTrip(request)
 	if err != nil {

@@ -47,6 +47,8 @@ type CreateRequest struct {
 	MemoryBytes int64    `json:"memory_bytes,omitempty"`
 	DenyNetwork []string `json:"deny_network,omitempty"`
 	Detached    bool     `json:"detached,omitempty"`
+	// Strict refuses to go on without a required credential.
+	Strict bool `json:"strict,omitempty"`
 	// Consent is the [Review.Digest] that the user agreed to. Without it,
 	// unbound credentials are withheld and privileged mode and builds are refused.
 	Consent string `json:"consent,omitempty"`
@@ -145,6 +147,8 @@ type ProcessRequest struct {
 	TTY   bool        `json:"tty,omitempty"`
 	Size  stream.Size `json:"size"`
 	Stdin bool        `json:"stdin,omitempty"`
+	// Strict is as in [CreateRequest].
+	Strict bool `json:"strict,omitempty"`
 }
 
 // Process is a started process, ready for [Client.Attach].
@@ -153,6 +157,8 @@ type Process struct {
 	SandboxID string `json:"sandbox_id"`
 	// Resumed says that the process was already running.
 	Resumed bool `json:"resumed,omitempty"`
+	// OpensPages says that the client should wait in [Client.NextPage] while attached.
+	OpensPages bool `json:"opens_pages,omitempty"`
 	// Notices are for the user to read first.
 	Notices []sandbox.Progress `json:"notices,omitempty"`
 }
@@ -208,6 +214,8 @@ type StartRequest struct {
 	// Env is as in [CreateRequest], but only its secrets are used.
 	Env      []string `json:"env,omitempty"`
 	Detached bool     `json:"detached,omitempty"`
+	// Strict is as in [CreateRequest].
+	Strict bool `json:"strict,omitempty"`
 }
 
 // Start starts a sandbox, unless it is running.

@@ -19,6 +19,7 @@ import (
 	"github.com/sbx/sbx/internal/home"
 	"github.com/sbx/sbx/internal/launcher"
 	"github.com/sbx/sbx/internal/plaintext"
+	"github.com/sbx/sbx/internal/upstream"
 	"github.com/sbx/sbx/internal/version"
 	"github.com/sbx/sbx/sandbox"
 )
@@ -39,7 +40,7 @@ type app struct {
 func (a *app) daemon() *api.Client {
 	if a.onDemand == nil {
 		a.onDemand = a.client(launcher.Launcher.Connect)
-		a.onDemand.OnBuild = a.warnOfOtherBuild
+		a.onDemand.OnBuild, a.onDemand.Proxy = a.warnOfOtherBuild, upstream.ReadVariables(os.Getenv)
 	}
 	return a.onDemand
 }

@@ -24,6 +24,9 @@ const workspaceHelp = `AGENT is a built-in agent, which "sbx kit ls" lists, or t
 kit, such as ./my-agent. Each PATH is shared at the same path inside, and the first
 is the working directory. PATH:TARGET shares it elsewhere, and :ro keeps it read-only.`
 
+// The engine refuses fewer CPUs, and the guest cannot start in less memory.
+const leastCPUs, leastMemory = 0.01, 16 * units.MiB
+
 // containerOptions is what run, create and recreate have in common.
 type containerOptions struct {
 	template, pull, memory string
@@ -40,14 +43,14 @@ func (o *containerOptions) bind(flags *pflag.FlagSet) {
 
 // checkLimits returns the memory limit, or 0 if none is given.
 func (o *containerOptions) checkLimits() (memoryBytes int64, err error) {
-	if !(o.cpus >= 0) || math.IsInf(o.cpus, 0) {
-		return 0, hint.With(fmt.Errorf("--cpus %v is not a number of CPUs", o.cpus), "give a number such as 2 or 0.5")
+	if !(o.cpus == 0 || o.cpus >= leastCPUs) || math.IsInf(o.cpus, 0) {
+		return 0, hint.With(fmt.Errorf("--cpus %v is not a number of CPUs", o.cpus), "give a number such as 2 or 0.5; the least is 0.01")
 	}
 	if o.memory == "" {
 		return 0, nil
 	}
-	if memoryBytes, err = units.RAMInBytes(o.memory); err != nil || memoryBytes < units.MiB {
-		return 0, hint.With(fmt.Errorf("--memory %q is not a usable size", o.memory), "give a number and a unit, such as 8g or 512m")
+	if memoryBytes, err = units.RAMInBytes(o.memory); err != nil || memoryBytes < leastMemory {
+		return 0, hint.With(fmt.Errorf("--memory %q is not a usable size", o.memory), "give a number and a unit, such as 8g or 512m; the least is 16m")
 	}
 	return memoryBytes, nil
 }
@@ -55,12 +58,12 @@ func (o *containerOptions) checkLimits() (memoryBytes int64, err error) {
 // sandboxOptions is what run and create have in common.
 type sandboxOptions struct {
 	containerOptions
-	agent, name                   string
-	paths, kits, deny             []string
-	kitArgs                       kitargs.Flags
-	env                           envOptions
-	cpusGiven, quiet, yes, dryRun bool
-	format                        output.Format
+	agent, name                           string
+	paths, kits, deny                     []string
+	kitArgs                               kitargs.Flags
+	env                                   envOptions
+	cpusGiven, quiet, yes, dryRun, strict bool
+	format                                output.Format
 }
 
 func (o *sandboxOptions) bind(cmd *cobra.Command) {
@@ -77,6 +80,7 @@ func (o *sandboxOptions) bind(cmd *cobra.Command) {
 	flags.BoolVarP(&o.quiet, "quiet", "q", false, "")
 	hide(flags, "quiet")
 	flags.BoolVarP(&o.yes, "yes", "y", false, "consent to what the kits ask for, credentials and privileges included")
+	flags.BoolVar(&o.strict, "strict", false, "fail if a required credential is missing or not approved")
 	cloudFlags(flags, "allow-network", "image-ref", "platform", "ttl", "on-timeout", "new", "detach-keys")
 	cloudFlag(flags, "volume", "v")
 }
@@ -114,7 +118,7 @@ type order struct {
 // readOrder reads every file that the options name, once. With no PATH it takes defaultPaths.
 func (a *app) readOrder(ctx context.Context, options sandboxOptions, defaultPaths ...string) (o *order, err error) {
 	o = &order{sandboxOptions: options, agentName: options.agent}
-	o.request = api.CreateRequest{Name: o.name, Template: o.template, Pull: o.pull, CPUs: o.cpus}
+	o.request = api.CreateRequest{Name: o.name, Template: o.template, Pull: o.pull, CPUs: o.cpus, Strict: o.strict}
 	if o.request.MemoryBytes, err = o.checkLimits(); err != nil {
 		return nil, err
 	}

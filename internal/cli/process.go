@@ -14,8 +14,10 @@ import (
 
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/cli/attach"
+	"github.com/sbx/sbx/internal/cli/browser"
 	"github.com/sbx/sbx/internal/cli/envvars"
 	"github.com/sbx/sbx/internal/launcher"
+	"github.com/sbx/sbx/internal/plaintext"
 )
 
 // daemonPatience is how long an attached command waits for a daemon that has gone.
@@ -52,6 +54,11 @@ func (a *app) runProcess(ctx context.Context, name string, request api.ProcessRe
 	}
 	// A daemon that the user stops must stay stopped.
 	daemon := a.runningDaemon()
+	if process.OpensPages {
+		attached, detach := context.WithCancel(ctx)
+		defer detach()
+		go a.openPages(attached, daemon, process.SandboxID)
+	}
 	options := attach.Options{
 		Dial: func(ctx context.Context) (io.ReadWriteCloser, error) {
 			conn, err := daemon.Attach(ctx, process)
@@ -71,6 +78,24 @@ func (a *app) runProcess(ctx context.Context, name string, request api.ProcessRe
 		return exitStatus(code)
 	}
 	return err
+}
+
+// openPages shows the sandbox's sign-in pages until ctx ends.
+func (a *app) openPages(ctx context.Context, daemon *api.Client, sandboxID string) {
+	for ctx.Err() == nil {
+		page, err := daemon.NextPage(ctx, sandboxID)
+		if err != nil { // the attachment reports a daemon that has gone
+			time.Sleep(time.Second)
+			continue
+		}
+		// The terminal may be raw, where a line needs its own carriage return.
+		if err := browser.Open(page.URL); err != nil {
+			fmt.Fprintf(a.stderr, "\r\nOpen this page in your browser (%s):\r\n%s\r\n", plaintext.Line(err.Error()), plaintext.Line(page.URL))
+		}
+		if page.Warning != "" {
+			fmt.Fprintf(a.stderr, "\r\nWarning: %s\r\n", plaintext.Line(page.Warning))
+		}
+	}
 }
 
 func daemonIsAway(err error) bool {

@@ -37,7 +37,7 @@ func (a *app) reuse(ctx context.Context, o *order, box *api.SandboxDetail) error
 		}
 	}
 	if box.Status != string(sandbox.StateRunning) || o.request.Detached {
-		_, err := a.startSandbox(ctx, box.ID, api.StartRequest{Env: o.request.Env, Detached: o.request.Detached}, o.quiet)
+		_, err := a.startSandbox(ctx, box.ID, api.StartRequest{Env: o.request.Env, Detached: o.request.Detached, Strict: o.strict}, o.quiet)
 		return err
 	}
 	a.showPorts(box.Sandbox)

@@ -86,7 +86,7 @@ func runRun(ctx context.Context, a *app, options runOptions) (err error) {
 		return err
 	}
 	launch := api.ProcessRequest{
-		Agent: true, Command: options.agentArgs, Dir: options.workdir,
+		Agent: true, Command: options.agentArgs, Dir: options.workdir, Strict: options.strict,
 		Stdin: true, TTY: terminal.Is(a.stdin) && terminal.Is(a.stdout),
 	}
 	var box api.Sandbox

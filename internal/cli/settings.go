@@ -1,8 +1,12 @@
 package cli
 
 import (
+	"context"
+	"net/url"
 	"os"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -20,8 +24,13 @@ func newSettingsCommand(a *app) *cobra.Command {
 		Example: `  sbx settings set template.source local
   sbx settings set network.hosts '{"db.example.test": "192.0.2.7"}'`,
 		Args: arguments(2, 2),
-		RunE: func(_ *cobra.Command, args []string) error {
-			return a.changeSetting(args[0], func(path string) (string, error) { return settings.Set(path, args[0], args[1]) })
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.changeSetting(cmd.Context(), args[0], func(path string) (string, error) {
+				if err := a.keepProxyPassword(cmd.Context(), args[0], args[1]); err != nil {
+					return "", err
+				}
+				return settings.Set(path, args[0], args[1])
+			})
 		},
 	}
 	set.Flags().SetInterspersed(false) // a value may start with a dash
@@ -30,8 +39,8 @@ func newSettingsCommand(a *app) *cobra.Command {
 		Short:   "Return a setting to its default",
 		Example: "  sbx settings unset template.source",
 		Args:    arguments(1, 1),
-		RunE: func(_ *cobra.Command, args []string) error {
-			return a.changeSetting(args[0], func(path string) (string, error) { return "", settings.Unset(path, args[0]) })
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.changeSetting(cmd.Context(), args[0], func(path string) (string, error) { return "", settings.Unset(path, args[0]) })
 		},
 	}
 	return group("settings", "Show and change settings", "  sbx settings ls\n  sbx settings set template.source local",
@@ -116,7 +125,29 @@ func newSettingsGetCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-func (a *app) changeSetting(key string, change func(path string) (warning string, err error)) error {
+// keepProxyPassword moves the password in a proxy's URL to the secret store.
+func (a *app) keepProxyPassword(ctx context.Context, key, value string) error {
+	address, err := settings.ParseProxyURL(value)
+	if err != nil || !slices.Contains(settings.ProxyKeys(), key) || address.User == nil {
+		return nil // setting it reports a bad value
+	}
+	if password, _ := address.User.Password(); password == "" {
+		if !a.canAsk() {
+			return nil
+		}
+		if password, err = a.prompter().Hidden(ctx, "Password at the proxy (hidden; Enter skips): "); err != nil || password == "" {
+			return err
+		}
+		address.User = url.UserPassword(address.User.Username(), password)
+	}
+	if err := a.daemon().SetProxyPassword(ctx, address.String()); err != nil {
+		return err
+	}
+	a.note("the password is stored as a secret, not with the settings")
+	return nil
+}
+
+func (a *app) changeSetting(ctx context.Context, key string, change func(path string) (warning string, err error)) error {
 	h, err := home.Locate(os.Getenv)
 	if err != nil {
 		return err
@@ -124,9 +155,15 @@ func (a *app) changeSetting(key string, change func(path string) (warning string
 	if err := h.Ensure(); err != nil {
 		return err
 	}
+	before, _ := loadSetting(key) // it may be the value that needs repair
 	warning, err := change(h.SettingsFile())
 	if err != nil {
 		return err
+	}
+	if slices.Contains(settings.ProxyKeys(), key) && strings.Contains(before.Text(), "@") {
+		if err := a.daemon().DropProxyPasswords(ctx); err != nil {
+			a.warn("the old proxy's password could not be deleted: %v", err)
+		}
 	}
 	if warning != "" {
 		a.warn("%s", warning)

@@ -28,7 +28,7 @@ func (d *daemon) checkChange(r *http.Request, request api.ChangeRequest) (old *e
 		return nil, c, err
 	}
 	record := old.snapshot()
-	c.mounts = record.Config.Instance.Mounts
+	c.mounts, c.shell = record.Config.Instance.Mounts, callerVariables(r)
 	c.CreateRequest = api.CreateRequest{
 		Caller: request.Caller, Name: old.name, Kits: request.Kits, Env: record.Config.Env, Pull: request.Pull, Consent: request.Consent,
 		Template: cmp.Or(request.Template, record.Template), CPUs: cmp.Or(request.CPUs, record.CPUs), MemoryBytes: cmp.Or(request.MemoryBytes, record.MemoryBytes),
@@ -100,6 +100,7 @@ func (d *daemon) change(r *http.Request, request api.ChangeRequest, report func(
 	if err := checkUnused(old, request.Force); err != nil {
 		return api.Sandbox{}, err
 	}
+	d.shells.note(old.id, checked.shell, true)
 	next := d.newEntry(record)
 	next.consenting.Store(request.Consent != "")
 	err = d.replace(r.Context(), old, next, report, func(ctx context.Context) error {

@@ -27,7 +27,7 @@ const (
 )
 
 func (d *daemon) create(r *http.Request, request api.CreateRequest, report func(sandbox.Progress)) (api.Sandbox, error) {
-	checked, err := d.check(r.Context(), request)
+	checked, err := d.check(r, request)
 	if err != nil {
 		return api.Sandbox{}, err
 	}
@@ -45,6 +45,7 @@ func (d *daemon) create(r *http.Request, request api.CreateRequest, report func(
 		return d.noteInterruption(r, e, d.build(ctx, e, checked, report))
 	})
 	if err != nil {
+		d.shells.bySandbox.Delete(e.id)
 		d.log.Warn("creation failed", "sandbox", e.name, "id", e.id)
 		return api.Sandbox{}, err
 	}
@@ -81,6 +82,7 @@ func (d *daemon) socketFolder(instance sandbox.Instance) string {
 func (d *daemon) newRecord(checked checkedRequest, name string, plan *kit.Plan) store.Sandbox {
 	engine, now := checked.backend.Engine(), time.Now()
 	instance := sandbox.Instance{ID: uuid.NewString(), Name: name}
+	d.shells.note(instance.ID, checked.shell, true)
 	if transport := checked.settings.String(settings.SandboxTransport); transport == "socket" || transport == "auto" && engine.SharesSockets {
 		instance.SocketFolder = d.socketFolder(instance)
 	}

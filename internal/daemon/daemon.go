@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -63,6 +64,12 @@ type daemon struct {
 
 	sandboxes registry
 	sweeping  sync.Mutex
+	approvals approvalQueue
+	logins    logins
+	shells    shells
+	browsers  sync.Map // sandbox ID to *browser
+	// proxyPasswords counts the changes to upstream proxies' passwords.
+	proxyPasswords atomic.Int64
 	// interrupted holds, by name and briefly, the step at which a creation's client left.
 	interrupted sync.Map
 }
@@ -149,7 +156,7 @@ func (d *daemon) assemble(ctx context.Context) (err error) {
 		return err
 	}
 	d.proxyCA = authority.CertificatePEM()
-	d.proxy, err = proxy.New(proxy.Config{Authority: authority, Network: d.network.forProxy, Record: d.audit.Add, Logger: d.log})
+	d.proxy, err = proxy.New(proxy.Config{Authority: authority, Network: d.network.forProxy, Record: d.recordEgress, Logger: d.log})
 	return err
 }
 

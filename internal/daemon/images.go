@@ -49,6 +49,7 @@ func (d *daemon) bakeTemplate(ctx context.Context, checked checkedRequest, build
 	}
 	e := d.newEntry(d.newRecord(checked, "template-build-"+uuid.NewString()[:8], plan))
 	e.hidden = true
+	defer d.shells.bySandbox.Delete(e.id)
 	// The mirrors come from the user's own configuration, so like the user's
 	// own rules they may lead to private addresses.
 	e.ownRules = []policy.Rule{{ID: templateKit, Effect: policy.Allow, Source: policy.SourceLocal, Resources: build.Allow}}

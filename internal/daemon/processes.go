@@ -23,7 +23,7 @@ const (
 
 // prepareUse finds the request's sandbox, marks it as used, and stores the
 // secrets among the variables. It returns the variables that may go inside.
-func (d *daemon) prepareUse(r *http.Request, variables []string, report func(sandbox.Progress)) (*entry, []string, error) {
+func (d *daemon) prepareUse(r *http.Request, variables []string, strict bool, report func(sandbox.Progress)) (*entry, []string, error) {
 	e, err := d.sandboxes.ready(r.Context(), r.PathValue("name"))
 	if err != nil {
 		return nil, nil, err
@@ -31,6 +31,12 @@ func (d *daemon) prepareUse(r *http.Request, variables []string, report func(san
 	env, err := splitEnv(e.plan, variables)
 	if err != nil {
 		return nil, nil, err
+	}
+	if strict {
+		statuses, err := d.credentialStatus(e.plan, e.id, env.secrets)
+		if err = cmp.Or(err, requireCredentials(e.plan, statuses, false)); err != nil {
+			return nil, nil, err
+		}
 	}
 	now := time.Now()
 	e.mu.Lock()
@@ -47,10 +53,11 @@ func (d *daemon) prepareUse(r *http.Request, variables []string, report func(san
 
 func (d *daemon) startProcess(r *http.Request, request api.ProcessRequest) (started api.Process, err error) {
 	ctx := r.Context()
-	e, env, err := d.prepareUse(r, request.Env, func(notice sandbox.Progress) { started.Notices = append(started.Notices, notice) })
+	e, env, err := d.prepareUse(r, request.Env, request.Strict, func(notice sandbox.Progress) { started.Notices = append(started.Notices, notice) })
 	if err != nil {
 		return started, err
 	}
+	d.shells.note(e.id, callerVariables(r), request.Agent)
 	process := sandbox.Process{
 		Command: request.Command, Env: env, User: request.User, Dir: request.Dir, Stdin: request.Stdin,
 		Terminal: request.TTY, Rows: request.Size.Rows, Columns: request.Size.Columns,
@@ -75,7 +82,7 @@ func (d *daemon) startProcess(r *http.Request, request api.ProcessRequest) (star
 			return started, err
 		}
 	}
-	started.SandboxID = e.id
+	started.SandboxID, started.OpensPages = e.id, d.mayOpenPages(e)
 	started.Notices = append(started.Notices, d.startupNotices(ctx, e, 0)...)
 	return started, nil
 }
@@ -84,7 +91,7 @@ func (d *daemon) startProcess(r *http.Request, request api.ProcessRequest) (star
 // the variables that describe every terminal.
 func needsNewProcess(variable string) bool {
 	name, value, _ := strings.Cut(variable, "=")
-	return value != sandbox.Placeholder && name != "TERM" && name != "COLORTERM"
+	return !sandbox.IsPlaceholder(value) && name != "TERM" && name != "COLORTERM"
 }
 
 func (d *daemon) notices(r *http.Request) ([]sandbox.Progress, error) {

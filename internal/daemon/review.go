@@ -16,6 +16,7 @@ import (
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/idmap"
 	"github.com/sbx/sbx/internal/settings"
+	"github.com/sbx/sbx/internal/upstream"
 	"github.com/sbx/sbx/kit"
 	"github.com/sbx/sbx/policy"
 	"github.com/sbx/sbx/sandbox"
@@ -33,15 +34,17 @@ type checkedRequest struct {
 	// build is nil where an image will do.
 	build        *kit.Build
 	agreedBefore bool
+	shell        upstream.Variables
 }
 
 func (d *daemon) review(r *http.Request, request api.CreateRequest) (api.Review, error) {
-	checked, err := d.check(r.Context(), request)
+	checked, err := d.check(r, request)
 	return checked.review, err
 }
 
-func (d *daemon) check(ctx context.Context, request api.CreateRequest) (c checkedRequest, err error) {
-	c.CreateRequest = request
+func (d *daemon) check(r *http.Request, request api.CreateRequest) (c checkedRequest, err error) {
+	ctx := r.Context()
+	c.CreateRequest, c.shell = request, callerVariables(r)
 	if err := checkOptions(request); err != nil {
 		return c, err
 	}
@@ -85,6 +88,9 @@ func (d *daemon) checkPlan(ctx context.Context, c *checkedRequest, plan *kit.Pla
 	if _, err := d.network.trusted(); err != nil {
 		return err
 	}
+	if _, err := d.chooseUpstream(stored, c.shell); err != nil {
+		return invalid(err)
+	}
 	c.review = api.Review{Plan: plan, Digest: plan.Digest(), PolicyChosen: d.rules.current.Load().Preset != ""}
 	if c.review.Credentials, err = d.credentialStatus(plan, sandboxID, c.env.secrets); err != nil {
 		return err
@@ -92,7 +98,7 @@ func (d *daemon) checkPlan(ctx context.Context, c *checkedRequest, plan *kit.Pla
 	c.agreedBefore, err = d.store.HasConsent(ctx, c.review.Digest)
 	foreign := slices.ContainsFunc(plan.Kits, func(info kit.Info) bool { return !info.Builtin })
 	unbound := slices.ContainsFunc(c.review.Credentials, func(status api.CredentialStatus) bool { return len(status.Unbound) > 0 })
-	c.review.NeedsConsent = plan.Privileged || unbound || foreign && !c.agreedBefore
+	c.review.NeedsConsent = plan.Privileged || len(plan.Passthrough()) > 0 || unbound || foreign && !c.agreedBefore
 	if c.Template == "" {
 		c.build = plan.Build
 	}
@@ -110,6 +116,8 @@ func (c *checkedRequest) authorise(known []string, report func(sandbox.Progress)
 		return errOtherPlan()
 	case !consented && plan.Privileged:
 		return refuse(api.CodeConsent, how+" with this machine", "a kit asks for privileged mode, which needs your consent")
+	case !consented && len(plan.Passthrough()) > 0:
+		return refuse(api.CodeConsent, how+" with that login", "a kit asks for the real tokens of %s to enter the sandbox, which needs your consent", strings.Join(plan.Passthrough(), ", "))
 	case consented || c.agreedBefore || c.build == nil:
 	case plan.Image == "":
 		return refuse(api.CodeConsent, how, "kit %s builds an image, outside the network policy, which needs your consent", c.build.Kit)
@@ -117,9 +125,34 @@ func (c *checkedRequest) authorise(known []string, report func(sandbox.Progress)
 		warnings = append(warnings, fmt.Sprintf("using %s, because kit %s may not build its own image without your consent: %s", plan.Image, c.build.Kit, how))
 		c.build = nil
 	}
+	if c.Strict {
+		if err := requireCredentials(plan, c.review.Credentials, consented); err != nil {
+			return err
+		}
+	}
+	for _, rule := range plan.Allow {
+		if pattern, err := policy.ParsePattern(rule.Pattern); err == nil && pattern.NamesNonPublic() {
+			warnings = append(warnings, fmt.Sprintf("kit %s lets the sandbox reach %s, on this machine or its private network", rule.Kit, rule.Pattern))
+		}
+	}
 	for _, warning := range warnings {
 		if !slices.Contains(known, warning) {
 			report(sandbox.Progress{Kind: sandbox.ProgressWarning, Text: warning})
+		}
+	}
+	return nil
+}
+
+// requireCredentials is --strict: it refuses what would otherwise be a warning.
+func requireCredentials(plan *kit.Plan, statuses []api.CredentialStatus, consented bool) error {
+	for i, status := range statuses {
+		switch credential := plan.Credentials[i]; {
+		case !credential.Required:
+		case !status.Stored:
+			return refuse(api.CodeInvalid, "store it with: sbx secret set "+status.Service, "kit %s requires the credential %s, which is not stored", credential.Kit, status.Service)
+		case len(status.Unbound) > 0 && !consented:
+			return refuse(api.CodeConsent, "review it in a terminal, or pass --yes", "kit %s requires the credential %s, which you have not approved for %s",
+				credential.Kit, status.Service, strings.Join(status.Unbound, ", "))
 		}
 	}
 	return nil

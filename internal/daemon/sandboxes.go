@@ -31,6 +31,7 @@ func (d *daemon) sandboxRoutes() routeTable {
 		"POST /v1/sandboxes/{name}/changes":               answerEvents(d.change),
 		"POST /v1/sandboxes/{name}/start":                 answerEvents(d.startSandbox),
 		"POST /v1/sandboxes/{name}/stop":                  answer(d.stopSandbox),
+		"POST /v1/sandboxes/{name}/pages":                 answer(d.nextPage),
 		"POST /v1/sandboxes/{name}/notices":               answer(d.notices),
 		"POST /v1/sandboxes/{name}/processes":             answerBody(d.startProcess),
 		"POST /v1/sandboxes/{name}/processes/{id}/attach": d.attach,
@@ -143,10 +144,11 @@ func (d *daemon) settle(r *http.Request) (api.Settled, error) {
 }
 
 func (d *daemon) startSandbox(r *http.Request, request api.StartRequest, report func(sandbox.Progress)) (api.Sandbox, error) {
-	e, _, err := d.prepareUse(r, request.Env, report)
+	e, _, err := d.prepareUse(r, request.Env, request.Strict, report)
 	if err != nil {
 		return api.Sandbox{}, err
 	}
+	d.shells.note(e.id, callerVariables(r), true)
 	if err := e.box.Start(r.Context()); err != nil {
 		return api.Sandbox{}, fmt.Errorf("start sandbox %s: %w", e.name, err)
 	}
@@ -196,6 +198,8 @@ func (d *daemon) removeSandbox(r *http.Request) (api.Sandbox, error) {
 		summary.Status = string(store.Removing)
 		summary.Problem = fmt.Sprintf("its name is free, and the rest will be removed when that becomes possible: %v", err)
 	}
+	d.shells.bySandbox.Delete(e.id)
+	d.browsers.Delete(e.id)
 	d.log.Info("sandbox removed", "sandbox", e.name, "id", e.id, "problem", summary.Problem)
 	return summary, nil
 }

@@ -10,14 +10,16 @@ import (
 
 // The keys that sbx acts on.
 const (
-	TemplateSource      = "template.source"
-	NetworkHosts        = "network.hosts"
-	NetworkExtraCAs     = "network.extraCAs"
-	SecretStore         = "secret.store"
-	SandboxTransport    = "sandbox.transport"
-	LogRetentionRecords = "log.retentionRecords"
-	DaemonLogMaxSizeMB  = "daemon.log.maxSizeMB"
-	DaemonLogMaxBackups = "daemon.log.maxBackups"
+	TemplateSource          = "template.source"
+	NetworkHosts            = "network.hosts"
+	NetworkExtraCAs         = "network.extraCAs"
+	SecretStore             = "secret.store"
+	SecretPassForeignTokens = "secret.passForeignTokens"
+	BrowserEnabled          = "browser.enabled"
+	SandboxTransport        = "sandbox.transport"
+	LogRetentionRecords     = "log.retentionRecords"
+	DaemonLogMaxSizeMB      = "daemon.log.maxSizeMB"
+	DaemonLogMaxBackups     = "daemon.log.maxBackups"
 )
 
 // definition is all that sbx knows about one key.
@@ -43,7 +45,7 @@ type definition struct {
 }
 
 func definitions() []definition {
-	return append([]definition{
+	return slices.Concat([]definition{
 		{
 			key: TemplateSource, kind: kindString, fallback: "auto", variable: "SBX_TEMPLATE_SOURCE",
 			check:       oneOf("auto", "pull", "local"),
@@ -64,6 +66,14 @@ func definitions() []definition {
 				"To switch, remove them with `sbx secret rm` and set them again",
 		},
 		{
+			key: SecretPassForeignTokens, kind: kindList, fallback: []string{},
+			description: "Services for which a token that the client brings is passed on, not overwritten",
+		},
+		{
+			key: BrowserEnabled, kind: kindBool, fallback: true,
+			description: "Let sandboxes open sign-in pages in the host's browser",
+		},
+		{
 			key: SandboxTransport, kind: kindString, fallback: "auto", variable: "SBX_SANDBOX_TRANSPORT",
 			check:       oneOf("auto", "socket", "relay"),
 			description: "How a new sandbox reaches the daemon: socket, relay (through the engine), or auto",
@@ -80,7 +90,7 @@ func definitions() []definition {
 			key: DaemonLogMaxBackups, kind: kindInt, fallback: 3, check: between(0, 1000), restart: true,
 			description: "How many rotated daemon logs are kept",
 		},
-	}, dockerDefinitions()...)
+	}, proxyDefinitions(), dockerDefinitions())
 }
 
 func (d definition) isFamily() bool { return strings.HasSuffix(d.key, ".*") }

@@ -12,9 +12,6 @@ func dockerDefinitions() []definition {
 		{key: "kit.allowLocalKits", kind: kindBool, fallback: true, variable: "DOCKER_SANDBOXES_KIT_ALLOW_LOCAL", unenforced: "local kits are always loaded"},
 		{key: "kit.requireSignature", kind: kindBool, fallback: false, variable: "DOCKER_SANDBOXES_KIT_REQUIRE_SIGNATURE", unenforced: "unsigned kits are loaded"},
 		{key: "kit.trustedSigners", kind: kindJSON, fallback: []any{}, variable: "DOCKER_SANDBOXES_KIT_TRUSTED_SIGNERS", unenforced: anyKit},
-		{key: "proxy", kind: kindString, fallback: "", variable: "DOCKER_SANDBOXES_PROXY", unenforced: noProxy},
-		{key: "no_proxy", kind: kindString, fallback: "", variable: "DOCKER_SANDBOXES_NO_PROXY", unenforced: noProxy},
-		{key: "proxy.integratedAuth", kind: kindBool, fallback: false, unenforced: noProxy},
 		{key: "proxy.sshDirect", kind: kindBool, fallback: false, unenforced: noProxy},
 		{key: "platform.images.registryMirror", kind: kindString, fallback: "", unenforced: "images are pulled from the registry that they name"},
 		{key: "platform.images.useDHI", kind: kindBool, fallback: false, unenforced: "hardened images are not selected"},
@@ -32,12 +29,10 @@ func dockerDefinitions() []definition {
 			all = append(all, like)
 		}
 	}
-	add(definition{kind: kindString, fallback: "", unenforced: noProxy},
-		"proxy.sandbox", "proxy.daemon", "no_proxy.sandbox", "no_proxy.daemon")
 	add(definition{kind: kindString, fallback: ""},
 		"kit.shortcuts.*", "feature.*", "ssh.agentSocketPath", "ssh.defaultTemplate", "diagnostics.autoUpload")
 	add(definition{kind: kindBool, fallback: true},
-		"tls.postQuantumKeyExchange", "sandbox.fuse", "browser.enabled", "model.server.enabled")
+		"tls.postQuantumKeyExchange", "sandbox.fuse", "model.server.enabled")
 	add(definition{kind: kindBool, fallback: false},
 		"kit.ignoreTransparencyLog", "ssh.agentForwardingEnabled", "ssh.autoCreate", "tls.allowNegativeSerial",
 		"platform.allowExperimentalFeatures", "clone.legacyTcpRemote", "env.rememberHostCommands",

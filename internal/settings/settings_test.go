@@ -127,7 +127,7 @@ func TestKeysOfDockersSbxWarn(t *testing.T) {
 		{"kit.requireSignature", "true", "NOT enforced"},
 		{"kit.allowLocalKits", "false", "NOT enforced"},
 		{"kit.allowedSources", `["example.test/"]`, "NOT enforced"},
-		{"proxy.sandbox", "http://proxy.example.test", "NOT enforced"},
+		{"platform.images.registryMirror", "http://proxy.example.test", "NOT enforced"},
 		{"feature.ssh", "true", "no effect"},
 	} {
 		if got := set(t, path, c[0], c[1]); !strings.Contains(got, c[2]) {
