@@ -115,7 +115,7 @@ func TestShellHistoryOutlivesTheContainer(t *testing.T) {
 	screen.expect("remembered2")
 	screen.expect("$ ")
 	u.must("stop", "box")
-	u.must("recreate", "box")
+	u.must("recreate", "box", "--yes")
 	screen = u.terminal(24, 80, "run", "--name", "box")
 	screen.expect("$ ")
 	screen.send("history\r")

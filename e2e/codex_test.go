@@ -69,7 +69,7 @@ func TestCodexFinishesATurnWithAKeyItNeverSees(t *testing.T) {
 	box := u.sandboxes()[0]
 	u.noTrace(box, key, turn.stdout+turn.stderr)
 
-	u.must("recreate", box.Name)
+	u.must("recreate", box.Name, "--yes")
 	before := len(bodies.String())
 	u.must(append(launch, "exec", "resume", "--last", "And again.")...)
 	contains(t, bodies.String()[before:], "Write a greeting.", "And again.")

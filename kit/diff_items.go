@@ -51,7 +51,7 @@ func itemsOf(p *Plan) items {
 
 func (all items) addKits(p *Plan) {
 	for _, kit := range p.Kits {
-		all.set("kit", kit.Name, kit.Name, strings.TrimSpace(kit.Name+" "+kit.Version), fmt.Sprint(kit.Digest, kit.Builtin, kit.Role))
+		all.set("kit", kit.Name, kit.Name, strings.TrimSpace(kit.Name+" "+kit.Version), fmt.Sprint(kit.Digest, kit.Builtin))
 		for _, name := range slices.Sorted(maps.Keys(kit.Args)) {
 			all.set("argument", kit.Name, kit.Name+"."+name, name+"="+brief(kit.Args[name]), kit.Args[name])
 		}

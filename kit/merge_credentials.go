@@ -90,7 +90,8 @@ func (m *merger) checkCredentialVariables() {
 			m.warn(spec.Problem{Message: fmt.Sprintf("the services %s and %s both use the variable %s", owner, credential.Service, name)})
 		}
 		owners[name] = credential.Service
-		if variable, set := m.variables[name]; set {
+		// An empty value holds no key: it is how a kit hides a placeholder.
+		if variable := m.variables[name]; variable.Value != "" {
 			m.warn(spec.Problem{Message: fmt.Sprintf(
 				"kit %s gives %s a plain value, but it is the variable of the %s credential; keep real keys out of kits, and use: sbx secret set %[3]s",
 				variable.Kit, name, credential.Service)})

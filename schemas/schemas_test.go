@@ -11,6 +11,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"gopkg.in/yaml.v3"
 
+	"github.com/sbx/sbx/schemas"
 	"github.com/sbx/sbx/spec"
 )
 
@@ -37,6 +38,22 @@ func checker(t *testing.T) func(data []byte) error {
 			return err
 		}
 		return schema.Validate(value)
+	}
+}
+
+func TestEmbeddedSchemaWorksAlone(t *testing.T) {
+	saved := filepath.Join(t.TempDir(), "spec.schema.json")
+	if err := os.WriteFile(saved, []byte(schemas.KitV2()), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	schema, err := jsonschema.NewCompiler().Compile(saved)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for version, want := range map[string]bool{"2": true, "1": false} {
+		if err := schema.Validate(map[string]any{"schemaVersion": version, "kind": "mixin", "name": "k"}); (err == nil) != want {
+			t.Errorf("version %s: want valid=%v, got %v", version, want, err)
+		}
 	}
 }
 

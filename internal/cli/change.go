@@ -13,6 +13,7 @@ import (
 	"github.com/sbx/sbx/internal/cli/consent"
 	"github.com/sbx/sbx/internal/cli/kitargs"
 	"github.com/sbx/sbx/internal/cli/planview"
+	"github.com/sbx/sbx/internal/hint"
 	"github.com/sbx/sbx/kit"
 	"github.com/sbx/sbx/sandbox"
 )
@@ -80,6 +81,10 @@ func (a *app) reviewChange(ctx context.Context, box api.SandboxDetail, request a
 			a.say("Sandbox %s would get what these kits ask for:", box.Name)
 			fmt.Fprint(a.stderr, consent.Screen(news, box.Mounts, cmp.Or(request.Template, box.Template)))
 		}
+	}
+	if recreating && !asking && !o.yes && !o.force {
+		return "", hint.With(fmt.Errorf("cannot ask without a terminal whether sandbox %s may lose %s; nothing was changed", box.Name, whatRecreateLoses),
+			"add --yes to go ahead and consent to what the kits ask for, or --force to go ahead without that consent")
 	}
 	question := "Allow this?"
 	if recreating {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sbx/sbx/internal/cli/starter"
+	"github.com/sbx/sbx/schemas"
 )
 
 func newKitSchemaCommand(a *app) *cobra.Command {
@@ -19,7 +19,7 @@ the YAML language server, save it beside the spec, and make this the spec's firs
 		Example: "  sbx kit schema > my-kit/spec.schema.json",
 		Args:    arguments(0, 0),
 		RunE: func(*cobra.Command, []string) error {
-			_, err := io.WriteString(a.stdout, starter.Schema())
+			_, err := io.WriteString(a.stdout, schemas.KitV2())
 			return err
 		},
 	}

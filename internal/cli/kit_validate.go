@@ -18,7 +18,8 @@ func newKitValidateCommand(a *app) *cobra.Command {
 		Use:   "validate KIT",
 		Short: "Report every problem in a kit",
 		Long: `Report every problem in a kit, its parents and its mixins, each as
-file:line:column: field: message. Warnings alone leave the exit code 0.`,
+file:line:column: field: message. A warning starts with "Warning:", and warnings alone
+leave the exit code 0.`,
 		Example: "  sbx kit validate ./examples/team-config",
 		Args:    arguments(1, 1),
 		RunE:    func(cmd *cobra.Command, args []string) error { return runKitValidate(cmd.Context(), a, args[0], o) },
@@ -63,7 +64,11 @@ func runKitValidate(ctx context.Context, a *app, reference string, o readOptions
 		return exitStatus(exitFailure)
 	}
 	for _, problem := range result.Problems {
-		a.say("%s", problem)
+		if problem.Warning {
+			a.warn("%s", problem)
+		} else {
+			a.say("%s", problem)
+		}
 	}
 	if !result.Valid {
 		a.say("INVALID: %s has %s", reference, count(len(result.Problems)-len(result.Warnings), "error"))

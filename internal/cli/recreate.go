@@ -29,7 +29,8 @@ func newRecreateCommand(a *app) *cobra.Command {
 		Long: "Give a sandbox a fresh container. It keeps its workspaces, volumes, agent history,\nrules and secrets. It loses " + whatRecreateLoses + `.
 
 With --kit, the mixins are exactly those given, and a sandbox kit among them replaces
-the agent. Every kit that stays is read again. A failure puts the old container back.`,
+the agent. Every kit that stays is read again. A failure puts the old container back.
+Without a terminal, it needs --yes or --force.`,
 		Example: "  sbx recreate claude-shop\n  sbx recreate claude-shop --kit ./examples/team-config -m 8g",
 		Args:    arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {

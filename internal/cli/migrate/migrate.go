@@ -53,11 +53,45 @@ func Prepare(old kit.Source) (*Migration, error) {
 			m.Files = append(m.Files, Rewrite{file.Path, file.Content, escaped})
 		}
 	}
+	if err := m.checkContext(old.Context); err != nil {
+		return nil, err
+	}
 	if err := checkSamePlan(old, migrated); err != nil {
 		return nil, hint.With(fmt.Errorf("the kit would not mean the same in version 2, so nothing is changed:\n%w", err),
 			"keep it as it is, since version 1 works, or rewrite it by hand with docs/kits-v1.md")
 	}
 	return m, nil
+}
+
+// checkContext finds the rewrites that a build would see. A build takes its
+// files as they are written, so there an escape would stay in the image.
+func (m *Migration) checkContext(build *kit.BuildContext) error {
+	for _, file := range m.Files {
+		if m.inContext(build, file) {
+			return hint.With(fmt.Errorf("%s needs its ${{ escaped, but the build would then get other content, so nothing is changed", file.Path),
+				"list the file in .dockerignore, or give the build its own copy in a folder of its own, and try again")
+		}
+	}
+	if m.inContext(build, m.Spec) {
+		m.Warnings = append(m.Warnings, spec.Problem{
+			File: filepath.Join(m.folder, m.Spec.Path), Warning: true,
+			Message: "the build context holds this file, so the image is built again and the build sees the new spec and its backup; to leave them out, list " +
+				m.Spec.Path + "* in .dockerignore",
+		})
+	}
+	return nil
+}
+
+// inContext compares files and not names, since a link may lead to the file.
+func (m *Migration) inContext(build *kit.BuildContext, file Rewrite) bool {
+	rewritten, err := os.Stat(filepath.Join(m.folder, file.Path))
+	return build != nil && err == nil && slices.ContainsFunc(build.Files, func(held kit.File) bool {
+		if !bytes.Equal(held.Content, file.Old) {
+			return false
+		}
+		info, err := os.Stat(filepath.Join(m.folder, build.Dir, held.Path))
+		return err == nil && os.SameFile(info, rewritten)
+	})
 }
 
 func checkSamePlan(old, migrated kit.Source) error {

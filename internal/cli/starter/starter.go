@@ -1,4 +1,4 @@
-// Package starter writes the first spec of a new kit, and holds its schema.
+// Package starter writes the first spec of a new kit.
 package starter
 
 import (
