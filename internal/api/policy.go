@@ -4,8 +4,6 @@ import (
 	"context"
 	"net/http"
 	"net/url"
-	"strconv"
-	"time"
 
 	"github.com/sbx/sbx/policy"
 )
@@ -15,6 +13,8 @@ type Policy struct {
 	// Preset is empty until one is chosen; deny-all applies meanwhile.
 	Preset string        `json:"preset"`
 	Rules  []policy.Rule `json:"rules"`
+	// Approved holds the IDs of the rules that an approval made.
+	Approved []string `json:"approved,omitempty"`
 }
 
 // PresetRequest chooses the starting rules. A second, different choice
@@ -47,24 +47,30 @@ type RuleRemoval struct {
 	Sandbox   string   `json:"sandbox,omitempty"`
 }
 
-// HostLog counts the connections of one sandbox to one host with one outcome.
-type HostLog struct {
-	SandboxID string    `json:"sandbox_id"`
-	Sandbox   string    `json:"sandbox"`
-	Host      string    `json:"host"`
-	ProxyType string    `json:"proxy_type"`
-	Rule      string    `json:"rule"`
-	Reason    string    `json:"reason"`
-	Count     int64     `json:"count"`
-	FirstSeen time.Time `json:"first_seen"`
-	LastSeen  time.Time `json:"last_seen"`
+// CheckRequest asks what the proxy would do. With no Sandbox, only the global
+// rules apply.
+type CheckRequest struct {
+	Sandbox string `json:"sandbox,omitempty"`
+	// Target is a host, host:port, address or URL. With a Method it is a URL.
+	Target string `json:"target"`
+	// Method is empty to ask about a connection.
+	Method string `json:"method,omitempty"`
 }
 
-// PolicyLog is the answer of `sbx policy log`, newest first.
-type PolicyLog struct {
-	UpdatedAt time.Time `json:"updated_at"`
-	Allowed   []HostLog `json:"allowed"`
-	Blocked   []HostLog `json:"blocked"`
+// CheckResult is the proxy's decision.
+type CheckResult struct {
+	Allowed bool `json:"allowed"`
+	// Target is the host:port that was judged, normalised.
+	Target string `json:"target"`
+	Reason string `json:"reason"`
+	// Rule decided, through its resource Pattern. It is nil if none did.
+	Rule     *policy.Rule `json:"rule,omitempty"`
+	Pattern  string       `json:"pattern,omitempty"`
+	DenyKind string       `json:"deny_kind,omitempty"`
+	// Inspect says that HTTP rules judge each request on the connection.
+	Inspect bool `json:"inspect,omitempty"`
+	// Unreachable says why an allowed target would give a 502.
+	Unreachable string `json:"unreachable,omitempty"`
 }
 
 // Policy lists the rules that apply to a sandbox or, with no name, all rules.
@@ -87,9 +93,13 @@ func (c *Client) RemoveRules(ctx context.Context, request RuleRemoval) ([]policy
 	return call[[]policy.Rule](ctx, c, http.MethodPost, "/v1/policy/removals", request)
 }
 
-// PolicyLog summarises the traffic of a sandbox or, with no name, of all. A
-// limit of 0 means none.
-func (c *Client) PolicyLog(ctx context.Context, sandbox string, limit int) (PolicyLog, error) {
-	query := url.Values{"sandbox": {sandbox}, "limit": {strconv.Itoa(limit)}}
-	return call[PolicyLog](ctx, c, http.MethodGet, "/v1/policy/log?"+query.Encode(), nil)
+// CheckPolicy asks the proxy for its decision. An allowed name is resolved, but
+// nothing is dialled or logged.
+func (c *Client) CheckPolicy(ctx context.Context, request CheckRequest) (CheckResult, error) {
+	return call[CheckResult](ctx, c, http.MethodPost, "/v1/policy/checks", request)
+}
+
+// ResetPolicy removes the user's rules, the preset and the approvals.
+func (c *Client) ResetPolicy(ctx context.Context) error {
+	return c.do(ctx, http.MethodDelete, "/v1/policy", nil, nil)
 }

@@ -33,7 +33,7 @@ type Log struct {
 	pending []proxy.Record
 	closed  bool
 
-	flushing sync.Mutex // guards writer
+	flushing sync.Mutex // guards writer, but for its atomics
 	writer   writer
 
 	wake    chan struct{}
@@ -50,7 +50,11 @@ func Open(ctx context.Context, path string, retention func() int) (*Log, error) 
 	if err != nil {
 		return nil, err
 	}
-	if _, err := db.ExecContext(ctx, endAbandoned); err != nil {
+	var revision int64
+	if _, err = db.ExecContext(ctx, endAbandoned); err == nil {
+		err = db.QueryRowContext(ctx, `SELECT coalesce(max(revision), 0) FROM records`).Scan(&revision)
+	}
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open the egress log %s: %w", path, err), db.Close())
 	}
 	l := &Log{
@@ -58,6 +62,7 @@ func Open(ctx context.Context, path string, retention func() int) (*Log, error) 
 		writer: writer{db: db, retention: retention, open: map[string]connection{}},
 		wake:   make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan struct{}),
 	}
+	l.writer.written.Store(revision)
 	l.room = sync.NewCond(&l.mu)
 	l.close = sync.OnceValue(l.shutDown)
 	go l.run()

@@ -24,6 +24,7 @@ type HostSummary struct {
 	// Host is host:port.
 	Host                string
 	Via, Rule, Reason   string
+	DenyKind            string
 	Allowed             bool
 	Count               int64
 	FirstSeen, LastSeen time.Time
@@ -43,11 +44,11 @@ func (f Filter) clauses(order string) (string, []any) {
 
 // Summary returns the counts by host, most recently seen first.
 func (l *Log) Summary(ctx context.Context, filter Filter) ([]HostSummary, error) {
-	const selection = `SELECT sandbox_id, sandbox, host, via, rule, reason, allowed, count, first_seen, last_seen FROM hosts`
+	const selection = `SELECT sandbox_id, sandbox, host, via, rule, reason, deny_kind, allowed, count, first_seen, last_seen FROM hosts`
 	clauses, args := filter.clauses("last_seen DESC, rowid DESC")
 	return query(ctx, l, selection+clauses, args, func(rows *sql.Rows, h *HostSummary) error {
 		var first, last int64
-		err := rows.Scan(&h.SandboxID, &h.Sandbox, &h.Host, &h.Via, &h.Rule, &h.Reason, &h.Allowed, &h.Count, &first, &last)
+		err := rows.Scan(&h.SandboxID, &h.Sandbox, &h.Host, &h.Via, &h.Rule, &h.Reason, &h.DenyKind, &h.Allowed, &h.Count, &first, &last)
 		h.FirstSeen, h.LastSeen = time.Unix(0, first).UTC(), time.Unix(0, last).UTC()
 		return err
 	})
@@ -68,18 +69,38 @@ func (l *Log) BlockedHosts(ctx context.Context, sandboxID string, since time.Tim
 func (l *Log) Records(ctx context.Context, filter Filter) ([]proxy.Record, error) {
 	clauses, args := filter.clauses("sequence DESC")
 	return query(ctx, l, "SELECT "+recordColumns+" FROM records"+clauses, args, func(rows *sql.Rows, r *proxy.Record) error {
-		var at int64
-		err := rows.Scan(&r.ID, &at, &r.Duration, &r.Open, &r.SandboxID, &r.Sandbox, &r.Host, &r.Port, &r.Via, &r.Method, &r.Path,
-			&r.Status, &r.Allowed, &r.Rule, &r.Reason, &r.Credential, &r.BytesSent, &r.BytesReceived, &r.Error)
-		r.Time = time.Unix(0, at).UTC()
-		return err
+		return scanRecord(rows, r, new(int64))
 	})
+}
+
+func scanRecord(rows *sql.Rows, r *proxy.Record, revision *int64) error {
+	var at int64
+	err := rows.Scan(&r.ID, &at, &r.Duration, &r.Open, &r.SandboxID, &r.Sandbox, &r.Host, &r.Port, &r.Via, &r.Method, &r.Path,
+		&r.Status, &r.Allowed, &r.Rule, &r.Reason, &r.Credential, &r.BytesSent, &r.BytesReceived, &r.Error, &r.DenyKind, &r.Note, revision)
+	r.Time = time.Unix(0, at).UTC()
+	return err
+}
+
+// FindSandbox returns the ID of the sandbox that was last seen with this name
+// or ID, or "" if the log knows none.
+func (l *Log) FindSandbox(ctx context.Context, name string) (string, error) {
+	const selection = `SELECT sandbox_id FROM hosts WHERE ?1 IN (sandbox, sandbox_id) ORDER BY last_seen DESC LIMIT 1`
+	ids, err := query(ctx, l, selection, []any{name}, func(rows *sql.Rows, id *string) error { return rows.Scan(id) })
+	if len(ids) == 0 {
+		return "", err
+	}
+	return ids[0], nil
 }
 
 func query[T any](ctx context.Context, l *Log, statement string, args []any, scan func(*sql.Rows, *T) error) ([]T, error) {
 	if err := l.flush(); err != nil {
 		return nil, err
 	}
+	return queryStored(ctx, l, statement, args, scan)
+}
+
+// queryStored does not see the records that are still queued.
+func queryStored[T any](ctx context.Context, l *Log, statement string, args []any, scan func(*sql.Rows, *T) error) ([]T, error) {
 	rows, err := l.db.QueryContext(ctx, statement, args...)
 	if err != nil {
 		return nil, l.explain("read", err)

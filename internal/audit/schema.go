@@ -1,6 +1,7 @@
 package audit
 
 // Times are Unix nanoseconds. records.sequence only grows, so that retention is one range.
+// records.revision grows with each write, updates included, so that a follower needs one number.
 func migrations() []string {
 	return []string{`
 CREATE TABLE records (
@@ -43,11 +44,18 @@ CREATE TABLE hosts (
 ) STRICT;
 CREATE INDEX hosts_by_age ON hosts (last_seen);
 CREATE INDEX hosts_by_sandbox ON hosts (sandbox_id, last_seen);
+`, `
+ALTER TABLE records ADD COLUMN deny_kind TEXT NOT NULL DEFAULT '';
+ALTER TABLE records ADD COLUMN note TEXT NOT NULL DEFAULT '';
+ALTER TABLE records ADD COLUMN revision INTEGER NOT NULL DEFAULT 0;
+UPDATE records SET revision = sequence;
+CREATE INDEX records_by_revision ON records (revision);
+ALTER TABLE hosts ADD COLUMN deny_kind TEXT NOT NULL DEFAULT '';
 `}
 }
 
 const recordColumns = `id, time, duration, open, sandbox_id, sandbox, host, port, via, method, path,
-	status, allowed, rule, reason, credential, bytes_sent, bytes_received, error`
+	status, allowed, rule, reason, credential, bytes_sent, bytes_received, error, deny_kind, note, revision`
 
 // Connections do not outlive the daemon that logged them.
 const endAbandoned = `UPDATE records SET open = 0, error = 'the daemon stopped' WHERE open = 1`

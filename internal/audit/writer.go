@@ -7,6 +7,7 @@ import (
 	"net"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/sbx/sbx/proxy"
@@ -23,14 +24,14 @@ const (
 )
 
 const (
-	recordValues = `(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
+	recordValues = `(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
 	insertRecord = `INSERT INTO records (` + recordColumns + `) VALUES ` + recordValues
 	updateRecord = `UPDATE records SET (` + recordColumns + `) = ` + recordValues + ` WHERE sequence = ?`
-	trimRecords  = `DELETE FROM records WHERE sequence <= (SELECT max(sequence) FROM records) - ?`
+	expired      = ` FROM records WHERE sequence <= (SELECT max(sequence) FROM records) - ?`
 
-	countHost = `INSERT INTO hosts (sandbox_id, host, via, allowed, rule, reason, sandbox, count, first_seen, last_seen)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
-		ON CONFLICT DO UPDATE SET sandbox = excluded.sandbox, count = count + excluded.count,
+	countHost = `INSERT INTO hosts (sandbox_id, host, via, allowed, rule, reason, deny_kind, sandbox, count, first_seen, last_seen)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+		ON CONFLICT DO UPDATE SET sandbox = excluded.sandbox, deny_kind = excluded.deny_kind, count = count + excluded.count,
 			first_seen = min(first_seen, excluded.first_seen), last_seen = max(last_seen, excluded.last_seen)`
 	dropEmptyHosts   = `DELETE FROM hosts WHERE sandbox_id = ? AND host = ? AND count <= 0`
 	trimSandboxHosts = `DELETE FROM hosts WHERE rowid IN
@@ -45,6 +46,8 @@ type writer struct {
 	// open holds each connection that has not ended. It is in
 	// memory because a long connection can outlast its row.
 	open map[string]connection
+	// written is the last revision stored, and trimmed the last that retention removed.
+	written, trimmed atomic.Int64
 }
 
 // connection is where an open record was stored and how it was counted.
@@ -70,7 +73,7 @@ func (all tallies) add(key HostSummary, when time.Time, count int64) {
 func summaryKey(r *proxy.Record) HostSummary {
 	return HostSummary{
 		SandboxID: r.SandboxID, Sandbox: r.Sandbox, Host: hostPort(r),
-		Via: r.Via, Allowed: r.Allowed, Rule: r.Rule, Reason: r.Reason,
+		Via: r.Via, Allowed: r.Allowed, Rule: r.Rule, Reason: r.Reason, DenyKind: r.DenyKind,
 	}
 }
 
@@ -88,25 +91,37 @@ func (w *writer) write(ctx context.Context, batch []proxy.Record) error {
 	}
 	defer func() { _ = tx.Rollback() }()
 	open := maps.Clone(w.open)
-	counts, err := writeRecords(ctx, tx, batch, open)
+	counts, err := writeRecords(ctx, tx, batch, open, w.written.Load())
 	if err != nil {
 		return err
 	}
 	if err := countHosts(ctx, tx, counts); err != nil {
 		return err
 	}
-	if _, err := tx.ExecContext(ctx, trimRecords, keep); err != nil {
+	if err := w.trim(ctx, tx, keep); err != nil {
 		return err
 	}
 	if err := tx.Commit(); err != nil {
 		return err
 	}
 	w.open = open
+	w.written.Add(int64(len(batch)))
 	return nil
 }
 
+func (w *writer) trim(ctx context.Context, tx *sql.Tx, keep int) error {
+	var last int64
+	// The plus keeps SQLite from walking the whole index of revisions.
+	if err := tx.QueryRowContext(ctx, `SELECT coalesce(max(+revision), 0)`+expired, keep).Scan(&last); err != nil {
+		return err
+	}
+	w.trimmed.Store(max(last, w.trimmed.Load()))
+	_, err := tx.ExecContext(ctx, `DELETE`+expired, keep)
+	return err
+}
+
 // writeRecords keeps open up to date, and returns what to count.
-func writeRecords(ctx context.Context, tx *sql.Tx, batch []proxy.Record, open map[string]connection) (tallies, error) {
+func writeRecords(ctx context.Context, tx *sql.Tx, batch []proxy.Record, open map[string]connection, revision int64) (tallies, error) {
 	insert, err := tx.PrepareContext(ctx, insertRecord)
 	if err != nil {
 		return nil, err
@@ -118,6 +133,7 @@ func writeRecords(ctx context.Context, tx *sql.Tx, batch []proxy.Record, open ma
 		values := []any{
 			r.ID, r.Time.UnixNano(), int64(r.Duration), r.Open, r.SandboxID, r.Sandbox, r.Host, r.Port, r.Via, r.Method, r.Path,
 			r.Status, r.Allowed, r.Rule, r.Reason, r.Credential, r.BytesSent, r.BytesReceived, r.Error,
+			r.DenyKind, r.Note, revision + int64(i) + 1,
 		}
 		key := summaryKey(r)
 		if known, ok := open[r.ID]; ok {
@@ -153,7 +169,7 @@ func countHosts(ctx context.Context, tx *sql.Tx, counts tallies) error {
 	sandboxes := map[string]bool{}
 	for h, t := range counts {
 		sandboxes[h.SandboxID] = true
-		_, err := tx.ExecContext(ctx, countHost, h.SandboxID, h.Host, h.Via, h.Allowed, h.Rule, h.Reason, h.Sandbox, t.count, t.first, t.last)
+		_, err := tx.ExecContext(ctx, countHost, h.SandboxID, h.Host, h.Via, h.Allowed, h.Rule, h.Reason, h.DenyKind, h.Sandbox, t.count, t.first, t.last)
 		if err == nil && t.count <= 0 {
 			_, err = tx.ExecContext(ctx, dropEmptyHosts, h.SandboxID, h.Host)
 		}
@@ -182,7 +198,7 @@ func bounded(r proxy.Record) proxy.Record {
 	for _, field := range []*string{&r.Host, &r.Method, &r.Rule, &r.Credential} {
 		*field = truncate(*field, maxShortField)
 	}
-	for _, field := range []*string{&r.Path, &r.Reason, &r.Error} {
+	for _, field := range []*string{&r.Path, &r.Reason, &r.Error, &r.Note} {
 		*field = truncate(*field, maxLongField)
 	}
 	if r.Time.IsZero() {

@@ -16,6 +16,8 @@ type Rule struct {
 	policy.Rule
 	// SandboxID is empty for a rule that applies to every sandbox.
 	SandboxID string
+	// Approved marks a rule that was made by answering an [Approval].
+	Approved bool
 }
 
 // Policy is the user's rules, in the order they were added. Kits' rules are in
@@ -31,7 +33,7 @@ func (s *Store) Policy(ctx context.Context) (Policy, error) {
 	if err != nil {
 		return Policy{}, err
 	}
-	rows, err := s.db.QueryContext(ctx, `SELECT coalesce(sandbox_id, ''), rule FROM rules ORDER BY position`)
+	rows, err := s.db.QueryContext(ctx, `SELECT coalesce(sandbox_id, ''), rule, approved FROM rules ORDER BY position`)
 	if err != nil {
 		return Policy{}, err
 	}
@@ -40,7 +42,7 @@ func (s *Store) Policy(ctx context.Context) (Policy, error) {
 	for rows.Next() {
 		var rule Rule
 		var text []byte
-		if err := rows.Scan(&rule.SandboxID, &text); err != nil {
+		if err := rows.Scan(&rule.SandboxID, &text, &rule.Approved); err != nil {
 			return Policy{}, err
 		}
 		if err := json.Unmarshal(text, &rule.Rule); err != nil {
@@ -61,7 +63,7 @@ func (s *Store) SetPolicy(ctx context.Context, updated Policy) error {
 			return err
 		}
 		// A sandbox may have been removed since its rules were read.
-		insert, err := tx.PrepareContext(ctx, `INSERT INTO rules (sandbox_id, rule) SELECT nullif(?1, ''), ?2
+		insert, err := tx.PrepareContext(ctx, `INSERT INTO rules (sandbox_id, rule, approved) SELECT nullif(?1, ''), ?2, ?3
 			WHERE ?1 = '' OR EXISTS (SELECT 1 FROM sandboxes WHERE id = ?1 AND phase != 'removing')`)
 		if err != nil {
 			return err
@@ -72,7 +74,7 @@ func (s *Store) SetPolicy(ctx context.Context, updated Policy) error {
 			if err != nil {
 				return err
 			}
-			if _, err := insert.ExecContext(ctx, rule.SandboxID, string(text)); err != nil {
+			if _, err := insert.ExecContext(ctx, rule.SandboxID, string(text), rule.Approved); err != nil {
 				return err
 			}
 		}

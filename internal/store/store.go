@@ -1,5 +1,5 @@
-// Package store keeps the daemon's state in SQLite: sandboxes, rules, consents
-// and the home's own identity. It holds no secret of the user's.
+// Package store keeps the daemon's state in SQLite: sandboxes, rules, approvals,
+// consents and the home's own identity. It holds no secret of the user's.
 package store
 
 import (
@@ -30,6 +30,16 @@ CREATE TABLE rules (
 	rule TEXT NOT NULL
 ) STRICT;
 CREATE TABLE consents (plan_digest TEXT PRIMARY KEY, given_at INTEGER NOT NULL) STRICT;
+`, `
+ALTER TABLE rules ADD COLUMN approved INTEGER NOT NULL DEFAULT 0;
+CREATE TABLE approvals (
+	id TEXT PRIMARY KEY,
+	sandbox_id TEXT NOT NULL REFERENCES sandboxes ON DELETE CASCADE,
+	kind TEXT NOT NULL,
+	subject TEXT NOT NULL,
+	created_at INTEGER NOT NULL,
+	UNIQUE (sandbox_id, kind, subject)
+) STRICT;
 `}
 
 // Store is the state database. It is safe for concurrent use.

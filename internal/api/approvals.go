@@ -1,0 +1,58 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/sbx/sbx/policy"
+)
+
+// ApprovalNetwork is the kind of an [Approval] whose subject is a host:port.
+const ApprovalNetwork = "network"
+
+// The answers to an [Approval].
+const (
+	OptionAllow   = "allow"
+	OptionDismiss = "dismiss"
+)
+
+// Approval is something that a sandbox was refused for want of a rule.
+type Approval struct {
+	ID        string    `json:"id"`
+	Kind      string    `json:"kind"`
+	SandboxID string    `json:"sandbox_id"`
+	Sandbox   string    `json:"sandbox"`
+	Subject   string    `json:"subject"`
+	Title     string    `json:"title"`
+	Detail    string    `json:"detail"`
+	Options   []string  `json:"options"`
+	CreatedAt time.Time `json:"created_at"`
+}
+
+// ApprovalResponse picks one of an approval's options.
+type ApprovalResponse struct {
+	Option string `json:"option"`
+}
+
+// ApprovalResult is an answered approval, with the rule that it made, if any.
+type ApprovalResult struct {
+	Approval Approval     `json:"approval"`
+	Rule     *policy.Rule `json:"rule,omitempty"`
+}
+
+// Approvals lists what waits for an answer, oldest first.
+func (c *Client) Approvals(ctx context.Context) ([]Approval, error) {
+	return call[[]Approval](ctx, c, http.MethodGet, "/v1/policy/approvals", nil)
+}
+
+// Approval returns one approval.
+func (c *Client) Approval(ctx context.Context, id string) (Approval, error) {
+	return call[Approval](ctx, c, http.MethodGet, "/v1/policy/approval?id="+url.QueryEscape(id), nil)
+}
+
+// Respond answers an approval, which then leaves the queue.
+func (c *Client) Respond(ctx context.Context, id, option string) (ApprovalResult, error) {
+	return call[ApprovalResult](ctx, c, http.MethodPost, "/v1/policy/approval?id="+url.QueryEscape(id), ApprovalResponse{option})
+}
