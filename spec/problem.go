@@ -33,6 +33,12 @@ func (p Problem) String() string {
 	return plaintext.Line(strings.Join(parts, ": "))
 }
 
+// asksForValue reports a fault in what the kit's user gave, not in the kit.
+func (p Problem) asksForValue() bool {
+	name, isArg := strings.CutPrefix(p.Field, "args.")
+	return isArg && strings.Contains(p.Message, "--kit-arg "+name+"=VALUE")
+}
+
 // Problems is everything found wrong with a kit. As an error it holds the
 // warnings too.
 type Problems []Problem
@@ -51,6 +57,9 @@ func (ps Problems) Error() string {
 
 // Hint gives the user's next step.
 func (ps Problems) Hint() string {
+	if ps.Invalid() && !slices.ContainsFunc(ps, func(p Problem) bool { return !p.Warning && !p.asksForValue() }) {
+		return "give each value with --kit-arg NAME=VALUE, or as a line in a --kit-args-file, with no quotes and no comment after it"
+	}
 	return "correct the kit at the places named, then try again; docs/kit-reference.md describes every field"
 }
 

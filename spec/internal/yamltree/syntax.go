@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"regexp"
 	"sort"
 	"strings"
 	"unicode/utf8"
@@ -59,7 +60,29 @@ func locateSyntaxError(text []byte, err error) Fault {
 			offset = found
 		}
 	}
+	if fault, found := pastingFault(text[:starts[min(index+2, len(starts)-1)]], starts[max(index-1, 0)]); found {
+		return fault
+	}
 	return Fault{Line: index + 1, Column: utf8.RuneCount(line[:offset]) + 1, Message: explain(err, line)}
+}
+
+var noBreakInSyntax = regexp.MustCompile(`(?m)^[ -]*(?:[\w.-]+:)?(\x{A0})`)
+
+// pastingFault finds what copying from a page leaves behind: a fence at the
+// start, or a no-break space after the offset near. YAML takes either for text,
+// so it trips on another line.
+func pastingFault(text []byte, near int) (Fault, bool) {
+	if bytes.HasPrefix(text, []byte("```")) {
+		return Fault{Line: 1, Column: 1, Message: "invalid YAML: this is a Markdown fence; remove both ``` lines"}, true
+	}
+	match := noBreakInSyntax.FindSubmatchIndex(text[near:])
+	if match == nil {
+		return Fault{}, false
+	}
+	return Fault{
+		Line: bytes.Count(text[:near+match[0]], []byte("\n")) + 1, Column: match[2] - match[0] + 1,
+		Message: "invalid YAML: this is a no-break space (U+00A0), as in text copied from a web page; type a plain space",
+	}, true
 }
 
 func explain(err error, line []byte) string {
