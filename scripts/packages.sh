@@ -63,3 +63,30 @@ need_packages() {
 	# shellcheck disable=SC2086 # one word for each package
 	apt_install $missing
 }
+
+# need_servers PACKAGE:UNIT... is need_packages for servers that tests start by
+# themselves. The service of a new package starts neither now nor at boot.
+need_servers() {
+	local server packages=() units=()
+	for server; do
+		if [ -n "$(missing_packages "${server%:*}")" ]; then
+			packages+=("${server%:*}")
+			units+=("${server#*:}")
+		fi
+	done
+	[ ${#packages[@]} -gt 0 ] || return 0
+	consent "install ${packages[*]}, with their services off" "apt-get install ${packages[*]}"
+	(
+		# Debian's packages ask this program whether they may start a service.
+		policy=/usr/sbin/policy-rc.d
+		if [ ! -e $policy ]; then
+			trap 'as_root rm -f $policy' EXIT
+			printf '#!/bin/sh\nexit 101\n' | as_root tee $policy >/dev/null
+			as_root chmod 755 $policy
+		fi
+		apt_install "${packages[@]}"
+	) || exit
+	if have systemctl; then
+		as_root systemctl --quiet disable "${units[@]}" >&2 || say "Could not disable ${units[*]}, which may start at boot"
+	fi
+}
