@@ -68,7 +68,7 @@ func newCompany(t *testing.T) company {
 	squid := exec.Command(program, "-N", "-n", filepath.Base(folder), "-f", file("squid.conf", fmt.Sprintf(`
 http_port %s ssl-bump generate-host-certificates=on tls-cert=%s
 sslcrtd_program /usr/lib/squid/security_file_certgen
-sslcrtd_children 1
+sslcrtd_children 1 startup=1
 acl step1 at_step SslBump1
 ssl_bump peek step1
 ssl_bump bump all
@@ -109,6 +109,9 @@ func (c company) proxyURL(password string) string {
 }
 
 func (c company) get(prefix, name string) string {
+	if prefix == withoutProxy { // curl refuses to resolve such a name itself
+		return c.sh("box", prefix+`python3 -c 'import sys, urllib.request; r = urllib.request.urlopen(sys.argv[1]); print(r.read().decode(), r.status)' `+c.origin.url(name))
+	}
 	return c.sh("box", prefix+"curl -sS -w ' %{http_code}' "+c.origin.url(name))
 }
 
@@ -131,18 +134,18 @@ func TestAuthenticatingInspectingSquid(t *testing.T) {
 	c.noTrace(c.sandboxes()[0], c.password[5:], set.stdout+set.stderr+c.must("settings", "ls", "--json"))
 
 	c.must("settings", "set", "no_proxy", ".acme.onion")
-	contains(t, c.get("", companyDocs), " 502", "no such host")
+	contains(t, c.get("", companyDocs), " 502", "no suitable address")
 	c.must("settings", "unset", "no_proxy")
 	c.must("settings", "set", "proxy", c.proxyURL("wrong"))
 	contains(t, c.get("", companyDocs), " 502", "407")
 
 	// With no setting, the variables of the command count, not the daemon's own.
 	c.must("settings", "unset", "proxy")
-	contains(t, c.get("", companyDocs), " 502", "no such host")
+	contains(t, c.get("", companyDocs), " 502", "no suitable address")
 	c.with("https_proxy="+c.proxyURL(c.password)).must("start", "box")
 	equal(t, "through the caller's variable", c.get("", companyDocs), "hello 200")
 	c.must("settings", "set", "proxy.sandbox", "direct")
-	contains(t, c.get("", companyDocs), " 502", "no such host")
+	contains(t, c.get("", companyDocs), " 502", "no suitable address")
 }
 
 func TestPACNTLMAndKerberosAreRefusedClearly(t *testing.T) {
