@@ -14,43 +14,59 @@ import (
 // Placeholder stands in for a credential inside a sandbox.
 const Placeholder = "proxy-managed"
 
-// gitHubPlaceholder has the prefix, length and alphabet that clients check.
-const gitHubPlaceholder = "gho_sbxproxymanaged000000000000000000000"
+// These have the prefix, and for GitHub the length and alphabet, that clients check.
+const (
+	gitHubPlaceholder = "gho_sbxproxymanaged000000000000000000000"
+	claudePlaceholder = "sk-ant-oat01-" + Placeholder
+)
 
 // PlaceholderFor returns what stands in for the credential in that variable.
 func PlaceholderFor(variable string) string {
 	switch variable {
 	case "GH_TOKEN", "GITHUB_TOKEN", "COPILOT_GITHUB_TOKEN":
 		return gitHubPlaceholder
+	case "CLAUDE_CODE_OAUTH_TOKEN":
+		return claudePlaceholder
 	}
 	return Placeholder
 }
 
 // IsPlaceholder reports whether [PlaceholderFor] can return value.
-func IsPlaceholder(value string) bool { return value == Placeholder || value == gitHubPlaceholder }
+func IsPlaceholder(value string) bool {
+	return value == Placeholder || value == gitHubPlaceholder || value == claudePlaceholder
+}
 
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 // environment returns a new process's variables, to be laid over the image's.
 // Later layers win: placeholders, the kits', the runtime's, then the user's.
-func (s *Sandbox) environment(extra []string) ([]string, error) {
-	env, modes := map[string]string{}, map[string]string{}
-	for _, credential := range s.config.Plan.Credentials {
-		injected, err := s.host.Injects(credential.Service)
-		if err != nil {
+func (s *Sandbox) environment(extra []string) (_ []string, err error) {
+	var supply Supply
+	if s.host.Supply != nil {
+		if supply, err = s.host.Supply(); err != nil {
 			return nil, err
 		}
-		modes[modeVariable(credential.Service)] = "none"
-		if injected {
-			modes[modeVariable(credential.Service)] = "apikey"
+	}
+	env, modes := map[string]string{}, map[string]string{}
+	for _, credential := range s.config.Plan.Credentials {
+		mode := "none"
+		if slices.Contains(supply.SignedIn, credential.Service) {
+			mode = "oauth"
+		} else if injected, err := s.host.Injects(credential.Service); err != nil {
+			return nil, err
+		} else if injected {
+			mode = "apikey"
 		}
-		if credential.ProxyManaged && credential.Variable != "" {
-			env[credential.Variable] = Placeholder
+		modes[modeVariable(credential.Service)] = mode
+		// An agent that finds a key neither offers nor uses its sign-in.
+		if credential.ProxyManaged && credential.Variable != "" && (credential.OAuth == nil || mode == "apikey") {
+			env[credential.Variable] = PlaceholderFor(credential.Variable)
 		}
 	}
 	for _, variable := range s.config.Plan.Variables {
 		env[variable.Name] = variable.Value
 	}
+	maps.Copy(env, supply.Variables)
 	// These follow each process's user, and root runs some of a kit's steps.
 	for _, name := range []string{"HOME", "USER", "LOGNAME"} {
 		delete(env, name)
@@ -81,11 +97,16 @@ func (s *Sandbox) addRuntimeVariables(env map[string]string) {
 
 		"HTTP_PROXY": protocol.ProxyURL, "HTTPS_PROXY": protocol.ProxyURL, "NO_PROXY": noProxy,
 		"http_proxy": protocol.ProxyURL, "https_proxy": protocol.ProxyURL, "no_proxy": noProxy,
-		"NODE_USE_ENV_PROXY": "1",
-		"JAVA_TOOL_OPTIONS":  strings.TrimSpace(javaProxyOptions(direct) + " " + env["JAVA_TOOL_OPTIONS"]),
-		"PROXY_CA_CERT_B64":  base64.StdEncoding.EncodeToString(s.host.ProxyCA),
+		"NODE_USE_ENV_PROXY": "1", "BROWSER": protocol.BrowserPath,
+		"JAVA_TOOL_OPTIONS": strings.TrimSpace(javaProxyOptions(direct) + " -Djavax.net.ssl.trustStore=" + protocol.JavaTrustStorePath + " " + env["JAVA_TOOL_OPTIONS"]),
+		"PROXY_CA_CERT_B64": base64.StdEncoding.EncodeToString(s.host.ProxyCA),
 	})
-	for _, name := range []string{"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "PIP_CERT", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"} {
+	// Most of these replace a client's roots, so all name the whole bundle.
+	for _, name := range []string{
+		"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "PIP_CERT", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
+		"CARGO_HTTP_CAINFO", "DENO_CERT", "AWS_CA_BUNDLE", "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+		"HTTPLIB2_CA_CERTS", "CONDA_SSL_VERIFY", "NIX_SSL_CERT_FILE", "HEX_CACERTS_PATH", "COMPOSER_CAFILE",
+	} {
 		env[name] = protocol.CABundlePath
 	}
 }

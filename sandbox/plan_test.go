@@ -31,6 +31,8 @@ func TestEnvironmentLayers(t *testing.T) {
 	plan := &kit.Plan{Credentials: []kit.Credential{
 		{Service: "my-api", Variable: "MY_KEY", ProxyManaged: true},
 		{Service: "other", Variable: "OTHER_KEY"},
+		{Service: "github", Variable: "GH_TOKEN", ProxyManaged: true},
+		{Service: "login", Variable: "OTHER_KEY", ProxyManaged: true, OAuth: &kit.OAuth{}},
 	}}
 	for name, value := range map[string]string{
 		"HTTPS_PROXY": "http://elsewhere.test", "NO_PROXY": "db.test, localhost", "HOME": "/kit", "PATH": "$HOME/bin:/kit",
@@ -42,6 +44,9 @@ func TestEnvironmentLayers(t *testing.T) {
 		config: Config{Plan: plan, Env: []string{"COLOUR=sandbox", "SHAPE=sandbox"}, Image: ImageConfig{Env: []string{"PATH=/image:/kit"}}},
 		host:   Host{Injects: func(service string) (bool, error) { return service == "my-api", nil }},
 	}
+	s.host.Supply = func() (Supply, error) {
+		return Supply{SignedIn: []string{"login"}, Variables: map[string]string{"CUSTOM": "stand-in", "HTTPS_PROXY": "stand-in"}}, nil
+	}
 	env, err := s.environment([]string{"SHAPE=process"})
 	if err != nil {
 		t.Fatal(err)
@@ -49,7 +54,8 @@ func TestEnvironmentLayers(t *testing.T) {
 	for _, want := range []string{
 		"MY_KEY=proxy-managed", "SBX_CRED_MY_API_MODE=apikey", "SBX_CRED_OTHER_MODE=none", "COLOUR=sandbox", "SHAPE=process",
 		"HTTPS_PROXY=http://gateway.docker.internal:3128", "no_proxy=localhost,127.0.0.1,::1,gateway.docker.internal,db.test",
-		"PATH=/home/agent/bin:/kit:/image",
+		"PATH=/home/agent/bin:/kit:/image", "SBX_CRED_LOGIN_MODE=oauth", "CUSTOM=stand-in", "GH_TOKEN=gho_sbxproxymanaged000000000000000000000",
+		"BROWSER=/usr/local/bin/sbx-open", "CARGO_HTTP_CAINFO=/etc/ssl/certs/ca-certificates.crt",
 	} {
 		if !slices.Contains(env, want) {
 			t.Errorf("no %s in %q", want, env)

@@ -47,6 +47,7 @@ func (s *Sandbox) StartProcess(ctx context.Context, process Process) (id string,
 	if err != nil {
 		return "", err
 	}
+	s.syncCredentialFiles(ctx, guest)
 	if !path.IsAbs(process.Dir) {
 		process.Dir = path.Join(s.config.Workspace(), process.Dir)
 	}

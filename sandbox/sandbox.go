@@ -56,7 +56,8 @@ func (c Config) AgentCommand(terminal bool, args []string) []string {
 	return c.Plan.Command(terminal, args)
 }
 
-// Host is what a sandbox needs from the trusted side. Every field is required.
+// Host is what a sandbox needs from the trusted side. Every field is
+// required, unless it says that it may be nil.
 type Host struct {
 	// Backend connects to the engine. It is not called while the guest
 	// answers, so running sandboxes do not depend on the engine's health.
@@ -69,6 +70,12 @@ type Host struct {
 	Certificates func() ([]byte, error)
 	// Injects reports whether the proxy would now add that service's credential.
 	Injects func(service string) (bool, error)
+	// Supply is asked for each new process. It may be nil.
+	Supply func() (Supply, error)
+	// CredentialFile returns what a sign-in's file should hold, given what it
+	// holds. Nothing removes it, and displaces asks for a copy of the old
+	// content. It may be nil.
+	CredentialFile func(c kit.Credential, current []byte) (next []byte, displaces bool, err error)
 	// BlockedHosts lists what the proxy has refused the sandbox since then.
 	BlockedHosts func(ctx context.Context, since time.Time) []string
 	// BackupFolder receives the workspace files that a kit replaces.

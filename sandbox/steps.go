@@ -99,6 +99,7 @@ func (s *Sandbox) runStartup(ctx context.Context, guest *client.Client) error {
 	if err != nil {
 		return err
 	}
+	s.syncCredentialFiles(ctx, guest)
 	var steps []protocol.StartupStep
 	for _, step := range s.config.Plan.Startup {
 		steps = append(steps, protocol.StartupStep{

@@ -130,6 +130,9 @@ func needingConsent(review api.Review) *kit.Plan {
 		for _, route := range credential.Routes {
 			shown[route.Kit] = shown[route.Kit] || !route.Builtin && len(unbound[credential.Service]) > 0
 		}
+		if oauth := credential.OAuth; oauth != nil && (oauth.Passthrough || !oauth.Builtin && len(unbound[credential.Service]) > 0) {
+			shown[oauth.Kit] = true
+		}
 	}
 	plan.Kits = slices.DeleteFunc(slices.Clone(plan.Kits), func(info kit.Info) bool { return !shown[info.Name] && !info.Privileged })
 	return &plan

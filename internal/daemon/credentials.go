@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,12 +10,15 @@ import (
 	"strings"
 
 	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/kit"
 	"github.com/sbx/sbx/policy"
 	"github.com/sbx/sbx/proxy"
 	"github.com/sbx/sbx/sandbox"
 	"github.com/sbx/sbx/secret"
 )
+
+const authorization = "Authorization"
 
 // route is one place to which a plan would send a service's secret.
 type route struct {
@@ -44,11 +48,34 @@ func (d *daemon) bound(r route, consenting bool) (bool, error) {
 	return d.bindings.Allows(r.service, r.Domain)
 }
 
+func (d *daemon) passesForeign(service string) bool {
+	return slices.Contains(setting(d, (*settings.Settings).Strings, settings.SecretPassForeignTokens), service)
+}
+
 // credentialsFor returns what the proxy may add to a sandbox's request.
 func (d *daemon) credentialsFor(ctx context.Context, e *entry, target policy.Target) ([]proxy.Credential, error) {
-	var credentials []proxy.Credential
+	credentials, err := d.customCredentials(ctx, e.id, target)
+	if err != nil {
+		return nil, err
+	}
+	for _, c := range e.plan.Credentials {
+		keys, err := d.keyCredentials(ctx, e, c, target)
+		if err != nil {
+			return nil, err
+		}
+		tokens, err := d.loginCredentials(ctx, e, c, target)
+		if err != nil {
+			return nil, err
+		}
+		credentials = slices.Concat(credentials, keys, tokens)
+	}
+	return credentials, nil
+}
+
+func (d *daemon) keyCredentials(ctx context.Context, e *entry, c kit.Credential, target policy.Target) (credentials []proxy.Credential, err error) {
+	var value string
 	for _, r := range e.routes {
-		if !r.hosts.Match(target) {
+		if r.service != c.Service || !r.hosts.Match(target) {
 			continue
 		}
 		if bound, err := d.bound(r, e.consenting.Load()); err != nil {
@@ -56,12 +83,24 @@ func (d *daemon) credentialsFor(ctx context.Context, e *entry, target policy.Tar
 		} else if !bound {
 			continue
 		}
-		switch value, err := d.secrets.Lookup(ctx, e.id, r.service); {
-		case err == nil:
-			credentials = append(credentials, proxy.Credential{Service: r.service, Header: r.Header, Format: r.Format, Username: r.Username, Secret: value})
-		case !errors.Is(err, secret.ErrNotFound):
-			return nil, err
+		if value == "" {
+			if value, err = d.secrets.Lookup(ctx, e.id, c.Service); errors.Is(err, secret.ErrNotFound) {
+				return nil, nil
+			} else if err != nil {
+				return nil, err
+			}
 		}
+		if isSetupToken(c.Service, value) {
+			return []proxy.Credential{d.bearer(c, value, sandbox.PlaceholderFor(setupTokenVariable))}, nil
+		}
+		key := proxy.Credential{
+			Service: c.Service, Header: r.Header, Format: r.Format, Username: r.Username, Secret: value,
+			Placeholder: sandbox.PlaceholderFor(c.Variable), KeepForeign: d.passesForeign(c.Service),
+		}
+		if intercepted(c) && !key.KeepForeign && !anyMatches([]string{c.OAuth.TokenHost}, target) {
+			key.Drop = []string{authorization} // a sentinel or a stranger's token could outrank the key
+		}
+		credentials = append(credentials, key)
 	}
 	return credentials, nil
 }
@@ -81,26 +120,37 @@ func (d *daemon) injects(e *entry, service string) (bool, error) {
 	return false, nil
 }
 
+// unboundKeyHosts lists where the user has not yet agreed that a key may go.
+func (d *daemon) unboundKeyHosts(c kit.Credential) (unbound []string, err error) {
+	for _, r := range c.Routes {
+		if bound, err := d.bound(route{Route: r, service: c.Service}, false); err != nil {
+			return nil, err
+		} else if !bound && !slices.Contains(unbound, r.Domain) {
+			unbound = append(unbound, r.Domain)
+		}
+	}
+	return unbound, nil
+}
+
 // credentialStatus has one entry for each of the plan's credentials, in order.
 func (d *daemon) credentialStatus(plan *kit.Plan, sandboxID string, supplied map[string]string) ([]api.CredentialStatus, error) {
-	statuses, routes := []api.CredentialStatus{}, planRoutes(plan)
-	for _, credential := range plan.Credentials {
-		stored, err := d.secrets.Has(sandboxID, credential.Service)
-		if err != nil {
+	statuses := []api.CredentialStatus{}
+	for _, c := range plan.Credentials {
+		keyed, keyErr := d.secrets.Has(sandboxID, c.Service)
+		_, signedIn, loginErr := d.secrets.Find(sandboxID, c.Service, secret.KindLogin)
+		unbound, keyHostsErr := d.unboundKeyHosts(c)
+		loginHosts, loginHostsErr := d.unboundLoginHosts(c, false)
+		if err := cmp.Or(keyErr, loginErr, keyHostsErr, loginHostsErr); err != nil {
 			return nil, err
 		}
-		status := api.CredentialStatus{Service: credential.Service, Stored: stored || supplied[credential.Service] != ""}
-		for _, r := range routes {
-			if r.service != credential.Service || slices.Contains(status.Unbound, r.Domain) {
-				continue
-			}
-			if bound, err := d.bound(r, false); err != nil {
-				return nil, err
-			} else if !bound {
-				status.Unbound = append(status.Unbound, r.Domain)
+		for _, host := range loginHosts {
+			if !slices.Contains(unbound, host) {
+				unbound = append(unbound, host)
 			}
 		}
-		statuses = append(statuses, status)
+		statuses = append(statuses, api.CredentialStatus{
+			Service: c.Service, Stored: keyed || signedIn && intercepted(c) || supplied[c.Service] != "", Unbound: unbound,
+		})
 	}
 	return statuses, nil
 }
@@ -123,15 +173,20 @@ func credentialWarnings(plan *kit.Plan, statuses []api.CredentialStatus, consent
 
 // recordConsent binds a plan's credentials, and remembers the plan.
 func (d *daemon) recordConsent(ctx context.Context, plan *kit.Plan) error {
-	statuses, err := d.credentialStatus(plan, "", nil)
-	if err != nil {
-		return err
-	}
-	for _, status := range statuses {
-		if len(status.Unbound) > 0 {
-			if err := d.bindings.Approve(status.Service, status.Unbound); err != nil {
-				return err
-			}
+	for _, c := range plan.Credentials {
+		keyHosts, err := d.unboundKeyHosts(c)
+		if len(keyHosts) > 0 {
+			err = d.bindings.Approve(c.Service, keyHosts)
+		}
+		if err != nil {
+			return err
+		}
+		loginHosts, err := d.unboundLoginHosts(c, false)
+		if len(loginHosts) > 0 {
+			err = d.bindings.ApproveOAuth(c.Service, loginHosts)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return d.store.AddConsent(ctx, plan.Digest())
@@ -168,16 +223,28 @@ func splitEnv(plan *kit.Plan, entries []string) (userEnv, error) {
 			return env, refuse(api.CodeInvalid, "write it as NAME=value", "variable number %d is malformed", i+1)
 		}
 		for _, credential := range plan.Credentials {
-			if credential.Variable != name || value == "" || value == sandbox.Placeholder {
+			token := credential.Service == setupTokenService && name == setupTokenVariable
+			if credential.Variable != name && !token || value == "" || sandbox.IsPlaceholder(value) {
 				continue
 			}
 			cleaned, err := secret.CleanValue([]byte(value))
 			if err != nil {
 				return env, invalid(fmt.Errorf("variable %s, the credential %s: %w", name, credential.Service, err))
 			}
-			env.secrets[credential.Service], entry = cleaned, name+"="+sandbox.Placeholder
+			if token && !isSetupToken(credential.Service, cleaned) {
+				return env, refuse(api.CodeInvalid, "pass what `claude setup-token` prints", "variable %s does not start with %s", name, setupTokenPrefix)
+			}
+			if !token || env.secrets[credential.Service] == "" { // a key comes first
+				env.secrets[credential.Service] = cleaned
+			}
+			// For an agent that signs in, the variable must follow the mode.
+			if entry = name + "=" + sandbox.PlaceholderFor(name); credential.OAuth != nil && isSetupToken(credential.Service, cleaned) {
+				entry = ""
+			}
 		}
-		env.plain = append(env.plain, entry)
+		if entry != "" {
+			env.plain = append(env.plain, entry)
+		}
 	}
 	return env, nil
 }

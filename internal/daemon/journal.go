@@ -27,6 +27,7 @@ func (d *daemon) newEntry(record store.Sandbox) *entry {
 	e.gateway = d.proxy.Open(proxy.Sandbox{
 		ID: e.id, Name: e.name, Policy: d.rules.follow(e),
 		Upstream: d.upstreamFor(e.id), Services: d.services(e),
+		Mediate: func(target policy.Target) proxy.Mediator { return d.mediatorFor(e, target) },
 		Credentials: func(ctx context.Context, target policy.Target) ([]proxy.Credential, error) {
 			return d.credentialsFor(ctx, e, target)
 		},
@@ -38,7 +39,9 @@ func (d *daemon) openSandbox(e *entry, config sandbox.Config) (err error) {
 	e.box, err = sandbox.Open(config, sandbox.Host{
 		Backend: e.backend, Egress: func(conn net.Conn) { e.gateway.ServeConn(conn) },
 		ProxyCA: d.proxyCA, Certificates: d.network.trusted,
-		Injects: func(service string) (bool, error) { return d.injects(e, service) },
+		Injects:        func(service string) (bool, error) { return d.injects(e, service) },
+		Supply:         func() (sandbox.Supply, error) { return d.supply(e) },
+		CredentialFile: func(c kit.Credential, current []byte) ([]byte, bool, error) { return d.credentialFile(e, c, current) },
 		BlockedHosts: func(ctx context.Context, since time.Time) []string {
 			hosts, err := d.audit.BlockedHosts(ctx, e.id, since)
 			if err != nil {
@@ -107,6 +110,7 @@ func (d *daemon) discard(ctx context.Context, e *entry) error {
 	e.mu.Unlock()
 	defer d.sandboxes.remove(e)
 	defer d.rules.forget(e.id)
+	defer d.logins.browsed.Delete(e.id)
 	err = errors.Join(err, e.gateway.Close())
 	if e.box == nil { // nothing reached the engine
 		return d.forget(ctx, e.id, err)

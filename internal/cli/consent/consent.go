@@ -155,8 +155,25 @@ func credentials(plan *kit.Plan, name string) (lines []string) {
 			lines = append(lines, fmt.Sprintf("your %s secret, in the header %s, to:", credential.Service, header))
 			lines = append(lines, indent(wrap(domains[header]))...)
 		}
+		lines = append(lines, login(credential, name)...)
 	}
 	return lines
+}
+
+func login(credential kit.Credential, name string) []string {
+	if oauth := credential.OAuth; oauth != nil && oauth.Passthrough && oauth.Kit == name {
+		return []string{fmt.Sprintf("a sign-in to %s at %s, whose REAL TOKENS enter the sandbox (passthrough)", credential.Service, oauth.TokenHost)}
+	}
+	var domains []string
+	for _, host := range credential.OAuthHosts() {
+		if host.Kit == name {
+			domains = append(domains, host.Domain)
+		}
+	}
+	if domains == nil {
+		return nil
+	}
+	return append([]string{fmt.Sprintf("your %s login, to:", credential.Service)}, indent(wrap(domains))...)
 }
 
 // commands lists the agent's as well as root's, since the agent has sudo.
@@ -203,6 +220,11 @@ func files(plan *kit.Plan, name string, mounts []sandbox.Mount) (inWorkspace, in
 	}
 	for _, file := range plan.WorkspaceFiles {
 		add(file.Kit, path.Join(workdir, file.Path), "")
+	}
+	for _, credential := range plan.Credentials {
+		if oauth := credential.OAuth; oauth != nil && oauth.File != nil && !oauth.Passthrough {
+			add(oauth.Kit, strings.Replace(oauth.File.Path, "~/", "/home/agent/", 1), " (once signed in)")
+		}
 	}
 	for _, file := range plan.SetupFiles {
 		add(file.Kit, strings.ReplaceAll(file.Path, "${WORKDIR}", workdir), " (at every start)")

@@ -29,6 +29,17 @@ credentials:
         - {domain: console.anthropic.com, header: x-api-key, format: "%s"}
         - {domain: mcp-proxy.anthropic.com, header: x-api-key, format: "%s"}
         - {domain: claude.ai, header: x-api-key, format: "%s"}
+    oauth:
+      tokenEndpoint: {host: platform.claude.com, path: /v1/oauth/token}
+      sentinels: {accessToken: sk-ant-oat01-proxy-managed, refreshToken: sk-ant-ort01-proxy-managed}
+      credentialFile:
+        path: ~/.claude/.credentials.json
+        structure:
+          claudeAiOauth:
+            accessToken: "{{.AccessToken}}"
+            refreshToken: "{{.RefreshToken}}"
+            expiresAt: "{{.ExpiresAt}}"
+            scopes: "{{.Scopes}}"
 
 permissions:
   network:
@@ -37,6 +48,8 @@ permissions:
       - console.anthropic.com:443
       - mcp-proxy.anthropic.com:443
       - claude.ai:443
+      - claude.com:443
+      - platform.claude.com:443
 
 volumes:
   - path: /home/agent/.claude/projects

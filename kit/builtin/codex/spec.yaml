@@ -26,11 +26,28 @@ credentials:
       inject:
         - {domain: api.openai.com, scheme: bearer}
         - {domain: openai.com, scheme: bearer}
+    oauth:
+      tokenEndpoint: {host: auth.openai.com, path: /oauth/token}
+      sentinels: {accessToken: oai-oat01-proxy-managed, refreshToken: oai-ort01-proxy-managed}
+      resourceHosts: [chatgpt.com]
+      credentialFile:
+        path: ~/.codex/auth.json
+        structure:
+          auth_mode: chatgpt
+          OPENAI_API_KEY: "{{.PrimaryApiKey}}"
+          last_refresh: "{{.IssuedAt}}"
+          tokens:
+            id_token: "{{.IDToken}}"
+            access_token: "{{.AccessToken}}"
+            refresh_token: "{{.RefreshToken}}"
+            account_id: '{{.Claim "https://api.openai.com/auth" "chatgpt_account_id"}}'
 
 permissions:
   network:
     allow:
       - api.openai.com:443
+      - auth.openai.com:443
+      - chatgpt.com:443
 
 volumes:
   - path: /home/agent/.codex/sessions

@@ -24,6 +24,10 @@ credentials:
         - {domain: api3.cursor.sh, scheme: bearer}
         - {domain: repo42.cursor.sh, scheme: bearer}
         - {domain: cursor.com, scheme: bearer}
+    oauth:
+      tokenEndpoint: {host: api2.cursor.sh, path: /auth/poll}
+      sentinels: {accessToken: cursor-oat-proxy-managed, refreshToken: cursor-ort-proxy-managed}
+      responseFields: {accessToken: accessToken, refreshToken: refreshToken}
 
 permissions:
   network:

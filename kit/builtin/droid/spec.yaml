@@ -27,6 +27,9 @@ credentials:
         - {domain: api.factory.ai, scheme: bearer}
         - {domain: app.factory.ai, scheme: bearer}
         - {domain: relay.factory.ai, scheme: bearer}
+    oauth:
+      tokenEndpoint: {host: api.workos.com, path: /user_management/authenticate}
+      sentinels: {accessToken: droid-oat-proxy-managed, refreshToken: droid-ort-proxy-managed}
 
 permissions:
   network:
@@ -34,6 +37,7 @@ permissions:
       - api.factory.ai:443
       - app.factory.ai:443
       - relay.factory.ai:443
+      - api.workos.com:443
 
 volumes:
   - path: /home/agent/.factory/sessions
