@@ -46,8 +46,9 @@ type route struct {
 	credentials []Credential
 	mediator    Mediator
 
-	rechecks uint64       // how often Recheck had run before the policy was read
-	carries  atomic.Int32 // a cargo
+	rechecks uint64                        // how often Recheck had run before the policy was read
+	carries  atomic.Int32                  // a cargo
+	named    atomic.Pointer[policy.Target] // by the SNI of a tunnel to an address
 }
 
 // needsInspection reports whether bytes that the proxy cannot read must not pass.
@@ -107,10 +108,14 @@ func (g *Gateway) bindings(ctx context.Context, t policy.Target) (credentials []
 	if g.sandbox.Credentials != nil {
 		credentials, err = g.sandbox.Credentials(ctx, t)
 	}
-	if g.sandbox.Mediate != nil {
-		mediator = g.sandbox.Mediate(t)
+	return credentials, g.mediatorFor(t), err
+}
+
+func (g *Gateway) mediatorFor(t policy.Target) Mediator {
+	if g.sandbox.Mediate == nil {
+		return nil
 	}
-	return credentials, mediator, err
+	return g.sandbox.Mediate(t)
 }
 
 // findRoute returns a route even with a refusal, for its decision.

@@ -121,6 +121,9 @@ func (c *connect) serve(rt *route) (*refusal, error) {
 	why := c.checkServerName()
 	if c.sniffErr == nil && why == nil && !c.intercepts(rt) {
 		c.record.setVia(viaTunnel)
+		if name := c.serverName(); name != "" && name != c.target.Host {
+			rt.named.Store(&policy.Target{Host: name, Port: c.target.Port})
+		}
 		if c.opening.Protocol != sniff.Other {
 			rt.carries.Store(cargoWeb)
 		}

@@ -29,6 +29,8 @@ type Credential struct {
 	// KeepForeign lets a token pass that is neither empty nor Placeholder.
 	// By default it is overwritten, and [Record.Note] says so.
 	KeepForeign bool
+	// Path, if set, is the only path, as it is sent, that gets the credential.
+	Path string
 	// Drop lists headers to remove when the credential is sent.
 	Drop []string
 }

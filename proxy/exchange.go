@@ -14,7 +14,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/sbx/sbx/policy"
 	"github.com/sbx/sbx/proxy/internal/scrub"
 )
 
@@ -25,7 +24,7 @@ type exchange struct {
 	gateway *Gateway
 	client  *clientConn
 	w       http.ResponseWriter
-	target  policy.Target
+	route   *route
 	record  *Record
 
 	body   *requestBody // nil if there is none
@@ -75,7 +74,7 @@ func (x *exchange) run(transport http.RoundTripper, out *http.Request) {
 			x.record.BytesSent = x.body.n.Load()
 		}
 		x.closeIfUploading()
-		x.gateway.refuseRequest(x.w, x.record, unreachable(x.target, x.safe(err)))
+		x.gateway.refuseRequest(x.w, x.record, unreachable(x.route.target, x.safe(err)))
 		return
 	}
 
@@ -190,6 +189,10 @@ func (x *exchange) switchProtocols(res *http.Response) error {
 	defer conn.Close()
 	defer context.AfterFunc(x.client.ctx, func() { _ = res.Body.Close() })()
 	x.gateway.recordStart(x.record)
+	if !strings.EqualFold(res.Header.Get("Upgrade"), "websocket") {
+		x.route.carries.Store(cargoWeb) // h2c, say, whose requests pass unread
+		x.gateway.catchUp(x.route)
+	}
 
 	_, _ = rw.WriteString("HTTP/1.1 101 Switching Protocols\r\n") // Flush reports any error
 	_ = res.Header.Write(rw)
@@ -203,7 +206,7 @@ func (x *exchange) switchProtocols(res *http.Response) error {
 	}
 	host, _ := res.Body.(io.ReadWriteCloser) // checkResponse has made sure
 	client := upgradedConn{conn, io.MultiReader(bytes.NewReader(buffered(rw)), conn)}
-	return startTunnel(x.gateway.proxy, client, host, fromHost).finish(x.record)
+	return x.client.explain(startTunnel(x.gateway.proxy, client, host, fromHost).finish(x.record))
 }
 
 // upgradedConn starts with the bytes that were sent right behind the request.

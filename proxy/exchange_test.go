@@ -2,9 +2,9 @@
 package proxy
 
 import (
-	"bytes"
 	"fmt"
 	"io"
+	"mime/multipart"
 	"net/http"
 	"runtime"
 	"strings"
@@ -38,31 +38,44 @@ func TestRequestAndResponseArriveAsSent(t *testing.T) {
 	})
 }
 
-func TestTwoWayStream(t *testing.T) {
-	// The gRPC message ends as the secret begins, and must still arrive whole.
-	for contentType, message := range map[string]string{"text/event-stream": "data: 1\n\n", "application/grpc": "\x00\x00\x00\x00\x02sk"} {
-		eachProtocol(t, func(t *testing.T, w *world, client *http.Client) {
-			w.serveWeb(func(rw http.ResponseWriter, r *http.Request) {
-				control := http.NewResponseController(rw)
-				_ = control.EnableFullDuplex()
-				rw.Header().Set("Content-Type", contentType)
-				_ = control.Flush()
-				_, _ = io.Copy(&responseBody{w: rw, control: control}, r.Body)
-			})
-			upload, send := io.Pipe()
-			res := must(client.Do(request(http.MethodPost, "https://api.test/", upload)))
-			for range 3 {
-				fmt.Fprint(send, message)
-				expectText(t, res.Body, message)
-			}
-			w.awaitRecord(func(r Record) bool { return r.Open && r.Method == http.MethodPost })
-			_ = send.Close()
-			read(res).expect(t, http.StatusOK)
-		})
+// exchangeMessages needs each message echoed before it sends the next.
+func exchangeMessages(t *testing.T, w *world, client *http.Client, contentType, message string) answer {
+	w.serveWeb(func(rw http.ResponseWriter, r *http.Request) {
+		control := http.NewResponseController(rw)
+		_ = control.EnableFullDuplex()
+		rw.Header().Set("Content-Type", contentType)
+		rw.Header().Set("Arrived", r.Proto+" "+r.Header.Get("Te"))
+		_ = control.Flush()
+		_, _ = io.Copy(&responseBody{w: rw, control: control}, r.Body)
+		rw.Header().Set(http.TrailerPrefix+"Grpc-Status", "0")
+	})
+	upload, send := io.Pipe()
+	res := must(client.Do(request(http.MethodPost, "https://api.test/", upload, "Te", "trailers")))
+	for range 3 {
+		fmt.Fprint(send, message)
+		expectText(t, res.Body, message)
+	}
+	w.awaitRecord(func(r Record) bool { return r.Open && r.Method == http.MethodPost })
+	_ = send.Close()
+	return read(res)
+}
+
+func TestServerSentEventsAreFlushedAtOnce(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, w *world, client *http.Client) {
+		exchangeMessages(t, w, client, "text/event-stream", "data: 1\n\n").expect(t, http.StatusOK)
+	})
+}
+
+func TestGRPCWithASecretKeepsHTTP2TrailersAndTwoWayStreams(t *testing.T) {
+	w := newWorld(t)
+	// The message ends as the secret begins, and must still arrive whole.
+	got := exchangeMessages(t, w, w.client(true), "application/grpc", "\x00\x00\x00\x00\x02sk")
+	if got.ProtoMajor != 2 || got.Header.Get("Arrived") != "HTTP/2.0 trailers" || got.Trailer.Get("Grpc-Status") != "0" {
+		t.Errorf("got %s with %v and the trailer %v", got.Proto, got.Header, got.Trailer)
 	}
 }
 
-func TestBrokenResponseDoesNotLookComplete(t *testing.T) {
+func TestBrokenTransferAbortsVisiblyAndIsLogged(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, w *world, client *http.Client) {
 		received := make(chan struct{})
 		w.serveWeb(func(rw http.ResponseWriter, _ *http.Request) {
@@ -96,7 +109,7 @@ func download(client *http.Client, address string) int64 {
 	return must(io.Copy(io.Discard, res.Body))
 }
 
-func TestLargeBodiesStream(t *testing.T) {
+func TestLargeDownloadTakesConstantMemory(t *testing.T) {
 	const size = 32 << 20
 	w := newWorld(t)
 	serveZeros(w, size)
@@ -114,11 +127,30 @@ func TestLargeBodiesStream(t *testing.T) {
 	if got := half + must(io.Copy(io.Discard, res.Body)); got != size || grown > size/4 {
 		t.Errorf("got %d bytes, and the heap grew by %d halfway", got, grown)
 	}
+}
 
+func TestLargeMultipartUploadStreamsThrough(t *testing.T) {
+	const size = 20 << 20
 	eachProtocol(t, func(t *testing.T, w *world, client *http.Client) {
-		w.serveWeb(func(rw http.ResponseWriter, r *http.Request) { fmt.Fprint(rw, must(io.Copy(io.Discard, r.Body))) })
-		read(must(client.Post("https://api.test/", "", bytes.NewReader(make([]byte, 10_000_000))))).expect(t, http.StatusOK, "10000000")
-		w.awaitRecord(func(r Record) bool { return r.BytesSent == 10_000_000 })
+		begun := make(chan struct{})
+		w.serveWeb(func(rw http.ResponseWriter, r *http.Request) {
+			part := must(must(r.MultipartReader()).NextPart())
+			close(begun)
+			fmt.Fprint(rw, must(io.Copy(io.Discard, part)))
+			_, _ = io.Copy(io.Discard, r.Body)
+		})
+		upload, send := io.Pipe()
+		form := multipart.NewWriter(send)
+		go func() {
+			part, block := must(form.CreateFormFile("file", "big")), make([]byte, 1<<20)
+			for range size / len(block) {
+				_, _ = part.Write(block)
+				<-begun // a proxy that buffered would never get the rest
+			}
+			_ = send.CloseWithError(form.Close())
+		}()
+		read(must(client.Post("https://api.test/", form.FormDataContentType(), upload))).expect(t, http.StatusOK, fmt.Sprint(size))
+		w.awaitRecord(func(r Record) bool { return r.BytesSent > size })
 	})
 }
 

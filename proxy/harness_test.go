@@ -180,6 +180,7 @@ func (w *world) serveWeb(handler http.HandlerFunc) {
 	secure.TLS = &tls.Config{
 		NextProtos:     []string{"h2", "http/1.1"},
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) { return w.internet.leaf(hello.ServerName) },
+		Certificates:   []tls.Certificate{*must(w.internet.leaf("192.0.2.1"))}, // for clients that send no name
 	}
 	secure.StartTLS()
 	w.t.Cleanup(func() { _ = w.gateway.Close(); plain.Close(); secure.Close() })
@@ -234,12 +235,17 @@ func (a answer) expect(t testing.TB, status int, parts ...string) {
 	}
 }
 
-// connect sends a captured CONNECT with early right behind it.
-func (w *world) connect(target, early string) *net.TCPConn {
-	w.t.Helper()
+func (w *world) dialProxy() *net.TCPConn {
 	conn := must(net.Dial("tcp", w.address)).(*net.TCPConn)
 	w.t.Cleanup(func() { _ = conn.Close() })
 	_ = conn.SetDeadline(time.Now().Add(patience))
+	return conn
+}
+
+// connect sends a captured CONNECT with early right behind it.
+func (w *world) connect(target, early string) *net.TCPConn {
+	w.t.Helper()
+	conn := w.dialProxy()
 	fmt.Fprintf(conn, "CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\nSbx-Captured: 1\r\n\r\n%s", target, early)
 	expectText(w.t, conn, "HTTP/1.1 200 Connection established\r\n\r\n")
 	return conn

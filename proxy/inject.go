@@ -25,11 +25,13 @@ type injection struct {
 // whose placeholder it holds, or else to the first that names it.
 func inject(out *http.Request, credentials []Credential) *injection {
 	in := &injection{header: out.Header}
+	path, _, _ := strings.Cut(out.URL.RequestURI(), "?")
 	var swaps, named, rest []Credential
 	for _, c := range credentials {
 		name, _ := c.field()
 		switch {
 		case c.Secret == "":
+		case c.Path != "" && c.Path != path:
 		case c.Swap:
 			if c.Placeholder != "" {
 				swaps = append(swaps, c)

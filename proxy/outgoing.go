@@ -14,11 +14,12 @@ import (
 )
 
 // outgoing returns the client's request as the host is to see it.
-func (x *exchange) outgoing(r *http.Request, rt *route) *http.Request {
+func (x *exchange) outgoing(r *http.Request) *http.Request {
+	rt := x.route
 	// A shallow copy shares the trailers, which the server fills in later.
 	out := r.WithContext(x.traceInterim(x.ctx))
 	address := *r.URL
-	address.Scheme, address.Host, address.User = "http", x.target.String(), nil
+	address.Scheme, address.Host, address.User = "http", rt.target.String(), nil
 	if !rt.plain {
 		address.Scheme = "https"
 	}

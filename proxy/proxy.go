@@ -6,8 +6,8 @@
 // and hand it that sandbox's connections. Clients send CONNECT or
 // absolute-form HTTP. A CONNECT is a plain tunnel, unless its host has a
 // credential, an HTTP rule or a mediator, or the client must be told why it
-// failed: then the proxy answers TLS itself,
-// with a certificate from its [Authority].
+// failed: then the proxy answers TLS itself, with a
+// certificate from its [Authority].
 package proxy
 
 import (

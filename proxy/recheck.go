@@ -93,6 +93,10 @@ func (g *Gateway) cut(rt *route, cause error) {
 func (rt *route) judge(rules *policy.Policy) (allowed, inspect bool) {
 	d := rt.decide(rules)
 	allowed, inspect = d.Allowed, d.Inspect
+	if named := rt.named.Load(); named != nil {
+		d = rules.Decide(*named)
+		allowed, inspect = allowed && d.Allowed, inspect || d.Inspect
+	}
 	for _, addr := range rt.addrs {
 		d = rt.decideAddress(rules, addr, rt.pinned)
 		allowed, inspect = allowed && d.Allowed, inspect || d.Inspect

@@ -50,8 +50,8 @@ func (g *Gateway) serveRequest(w http.ResponseWriter, r *http.Request, client *c
 		return
 	}
 
-	x := &exchange{ctx: ctx, gateway: g, client: client, w: w, target: target, record: record}
-	out := x.outgoing(r, rt)
+	x := &exchange{ctx: ctx, gateway: g, client: client, w: w, route: rt, record: record}
+	out := x.outgoing(r)
 	var encoded []string
 	if trusted && len(rt.credentials) > 0 && !echoesRequest(r.Method) {
 		in := inject(out, rt.credentials)

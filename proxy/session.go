@@ -43,10 +43,12 @@ func (c *connect) checkServerName() *refusal {
 	if c.opening.ServerName == "" || name == c.target.Host {
 		return nil
 	}
-	// A client that resolved the name itself connects to an address.
+	// A client that resolved the name itself connects to an address. That must
+	// not lead around the name's HTTP rules or mediator.
 	if c.targetIsAddress() {
+		named := policy.Target{Host: name, Port: c.target.Port}
 		rules, err := c.gateway.policy()
-		if d := rules.Decide(policy.Target{Host: name, Port: c.target.Port}); err == nil && d.Allowed && !d.Inspect {
+		if d := rules.Decide(named); err == nil && d.Allowed && !d.Inspect && c.gateway.mediatorFor(named) == nil {
 			return nil
 		}
 	}

@@ -21,7 +21,7 @@ func greetAndEcho(conn net.Conn) {
 	fmt.Fprint(conn, "bye\n")
 }
 
-func TestTunnelCarriesAnyProtocol(t *testing.T) {
+func TestCapturedClientWorksWhoeverSpeaksFirst(t *testing.T) {
 	for _, host := range []string{"db.test", "api.test"} {
 		w := newWorld(t)
 		w.serveTCP(25, greetAndEcho)
@@ -81,7 +81,7 @@ func TestRecheckCutsOnlyWhatIsNowDenied(t *testing.T) {
 	}
 }
 
-func TestIdleConnectionIsReaped(t *testing.T) {
+func TestVanishedPeerIsReapedByInactivityNotDuration(t *testing.T) {
 	w := newWorld(t, func(g *Gateway) { g.idleTimeout = time.Second })
 	w.serveTCP(25, greetAndEcho)
 	conn := w.connect("a.test:25", "")
@@ -91,6 +91,28 @@ func TestIdleConnectionIsReaped(t *testing.T) {
 		expectText(t, conn, ".")
 	}
 	w.awaitRecord(func(r Record) bool { return r.Error == errIdle.Error() })
+}
+
+func TestDeniedOrDownWebSocketGetsAnHTTPError(t *testing.T) {
+	w := newWorld(t)
+	for host, status := range map[string]int{"example.com": http.StatusForbidden, "a.test": http.StatusBadGateway, "api.test": http.StatusBadGateway} {
+		for _, scheme := range []string{"http://", "https://"} {
+			get(w.client(false), scheme+host, "Connection", "Upgrade", "Upgrade", "websocket").expect(t, status, host)
+		}
+	}
+}
+
+func TestLimitOfRequestsUnderWayIsAnsweredAndLogged(t *testing.T) {
+	w := newWorld(t)
+	w.serveWeb(tellCredential)
+	routes := make([]route, maxFlows)
+	for i := range routes {
+		w.gateway.track(&routes[i], nil)
+	}
+	get(w.client(true), "https://a.test/").expect(t, http.StatusServiceUnavailable, "limit of 4096")
+	w.awaitRecord(func(r Record) bool { return r.DenyKind == "limit" })
+	w.gateway.untrack(&routes[0])
+	get(w.client(true), "https://a.test/").expect(t, http.StatusOK)
 }
 
 func TestConnectionLimitIsPerSandbox(t *testing.T) {
@@ -112,7 +134,7 @@ func TestConnectionLimitIsPerSandbox(t *testing.T) {
 	answerOf(other).expect(t, http.StatusForbidden)
 }
 
-func TestWebSocket(t *testing.T) {
+func TestWebSocketUpgradeCopiesBufferedBytesBothWays(t *testing.T) {
 	w := newWorld(t)
 	w.serveWeb(func(rw http.ResponseWriter, r *http.Request) {
 		conn, buffered, _ := http.NewResponseController(rw).Hijack()
