@@ -66,8 +66,6 @@ func locateSyntaxError(text []byte, err error) Fault {
 	return Fault{Line: index + 1, Column: utf8.RuneCount(line[:offset]) + 1, Message: explain(err, line)}
 }
 
-var noBreakInSyntax = regexp.MustCompile(`(?m)^[ -]*(?:[\w.-]+:)?(\x{A0})`)
-
 // pastingFault finds what copying from a page leaves behind: a fence at the
 // start, or a no-break space after the offset near. YAML takes either for text,
 // so it trips on another line.
@@ -75,7 +73,7 @@ func pastingFault(text []byte, near int) (Fault, bool) {
 	if bytes.HasPrefix(text, []byte("```")) {
 		return Fault{Line: 1, Column: 1, Message: "invalid YAML: this is a Markdown fence; remove both ``` lines"}, true
 	}
-	match := noBreakInSyntax.FindSubmatchIndex(text[near:])
+	match := regexp.MustCompile(`(?m)^[ -]*(?:[\w.-]+:)?(\x{A0})`).FindSubmatchIndex(text[near:])
 	if match == nil {
 		return Fault{}, false
 	}
