@@ -53,7 +53,7 @@ func claudeUser(t *testing.T) (u *user, model *site, key string, run []string) {
 	u = newUser(t)
 	needTemplate(t, "claude")
 	model = u.internet().https(messagesAPI(filepath.Join(u.work, "greeting.txt"), "hello from claude\n"),
-		"api.anthropic.com", "console.anthropic.com", "mcp-proxy.anthropic.com", "claude.ai")
+		"api.anthropic.com", "console.anthropic.com", "mcp-proxy.anthropic.com", "claude.ai", "claude.com", "platform.claude.com")
 	u.must("policy", "deny", "network", "github.com,**.github.com,**.githubusercontent.com,**.npmjs.org")
 	key = newKey()
 	u.setSecret("anthropic", key)

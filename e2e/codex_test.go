@@ -45,6 +45,7 @@ func responsesAPI(command string, bodies *transcript) http.HandlerFunc {
 
 func TestCodexFinishesATurnWithAKeyItNeverSees(t *testing.T) {
 	u := agentUser(t, "codex")
+	u.must("policy", "deny", "network", "auth.openai.com,chatgpt.com")
 	var bodies transcript
 	model := u.internet().https(responsesAPI("echo hello from codex > greeting.txt", &bodies), "api.openai.com")
 	key := newKey()

@@ -26,7 +26,7 @@ func TestExampleForkedAgent(t *testing.T) {
 	u := newUser(t)
 	needTemplate(t, "claude")
 	model := u.internet().https(messagesAPI(filepath.Join(u.work, "greeting.txt"), "hello from the fork\n"),
-		"api.anthropic.com", "console.anthropic.com", "mcp-proxy.anthropic.com", "claude.ai")
+		"api.anthropic.com", "console.anthropic.com", "mcp-proxy.anthropic.com", "claude.ai", "claude.com", "platform.claude.com")
 	key, fork := newKey(), example(t, "forked-agent")
 	u.setSecret("anthropic", key)
 	u.must("policy", "allow", "network", "api.anthropic.com:"+model.port)
