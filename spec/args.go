@@ -42,7 +42,7 @@ func resolveArgs(root *yaml.Node, given func(kitName, argName string) (string, b
 		}
 		refusal, sound := validateArg(name, arg, r)
 		switch {
-		case !sound:
+		case !sound, r.unbound:
 		case isGiven && refusal(value) != "":
 			r.errorf(field, "the value %.80q %s; pass another with --kit-arg %s=VALUE", value, refusal(value), name)
 		case isGiven:

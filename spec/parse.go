@@ -21,6 +21,9 @@ type ParseOptions struct {
 	// Args is asked once for each argument that the kit declares. Nil means that
 	// no value is given.
 	Args func(kitName, argName string) (value string, given bool)
+	// Unbound gives no argument a value, not even its default. A text field
+	// keeps its placeholders, and a field that holds one is not validated.
+	Unbound bool
 }
 
 // Parse decodes and validates a spec of version 1 or 2, which may be untrusted.
@@ -33,6 +36,7 @@ func Parse(data []byte, options ParseOptions) (*Spec, Problems) {
 	case r.spec.v1:
 		parseV1(root, r)
 	default:
+		r.unbound = options.Unbound
 		resolveArgs(root, options.Args, r)
 		(&substitution{report: r, room: maxGrowthBytes}).fill(root, "")
 		decodeAndValidate(root, r)

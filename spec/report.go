@@ -50,6 +50,8 @@ type report struct {
 	unreadable map[string]bool
 	// v1Fields names the v1 key at each place, once a v1 spec is folded.
 	v1Fields map[v1Place]string
+	// unbound is [ParseOptions.Unbound].
+	unbound bool
 }
 
 func newReport(file string) *report {
