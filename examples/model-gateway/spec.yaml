@@ -41,4 +41,4 @@ permissions:
   network:
     allow: ["${{ kit.args.host }}"]
     # Deny wins over claude's own rules, so no request goes around the gateway.
-    deny: ["**.anthropic.com", claude.ai]
+    deny: ["**.anthropic.com", claude.ai, claude.com, platform.claude.com]
