@@ -11,6 +11,7 @@ import (
 
 	"github.com/sbx/sbx/internal/atomicfile"
 	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/secret/internal/fetch"
 	"github.com/sbx/sbx/secret/internal/vault"
 )
 
@@ -25,6 +26,10 @@ type Content struct {
 	// just given, which is kept in memory only and saves the first run.
 	Value  string `json:"-"`
 	Source *Source
+	// Expires is that of a Value which came from the Source.
+	Expires time.Time
+	// Registry is required for [KindRegistry], and ignored otherwise.
+	Registry Registry
 	// Custom is required for [KindCustom], and ignored otherwise.
 	Custom Custom
 }
@@ -39,6 +44,11 @@ func (c Content) encode(key Key) (indexEntry, string, error) {
 	case KindAPIKey, KindProxy:
 	case KindLogin:
 		return entry, c.Value, checkLogin(c.Value)
+	case KindRegistry:
+		if c.Registry.Host == "" {
+			return entry, "", errors.New("a registry's password needs the registry's host")
+		}
+		entry.Registry = c.Registry
 	case KindCustom:
 		if err := c.Custom.Check(); err != nil {
 			return entry, "", err
@@ -55,7 +65,7 @@ func (c Content) encode(key Key) (indexEntry, string, error) {
 	return entry, text, err
 }
 
-// Put is [Store.Set] for a secret that has a source or is custom.
+// Put is [Store.Set] for a secret that has a source, is custom or is for a registry.
 func (s *Store) Put(key Key, content Content) error {
 	entry, value, err := content.encode(key)
 	if err != nil {
@@ -85,7 +95,7 @@ func (s *Store) Put(key Key, content Content) error {
 		}
 		s.values.Store(place, value)
 		if entry.Source != "" && content.Value != "" {
-			s.fetched.Seed(place.Name, content.Value)
+			s.fetched.Seed(place.Name, fetch.Answer{Value: content.Value, Expires: content.Expires})
 		}
 		s.erase(x, place.Kind)
 		return nil

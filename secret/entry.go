@@ -20,6 +20,8 @@ const (
 	KindCustom Kind = "custom"
 	// KindProxy is the password of an upstream proxy.
 	KindProxy Kind = "proxy"
+	// KindRegistry is the password for an OCI registry; see [Registry].
+	KindRegistry Kind = "registry"
 )
 
 // Key names a secret.
@@ -41,10 +43,12 @@ type Entry struct {
 	Refresh time.Duration
 	// Custom is set for [KindCustom].
 	Custom Custom
+	// Registry is set for [KindRegistry].
+	Registry Registry
 }
 
 // Name is how messages refer to the secret.
-func (e Entry) Name() string { return cmp.Or(e.Custom.Variable, e.Service) }
+func (e Entry) Name() string { return cmp.Or(e.Custom.Variable, e.Registry.Host, e.Service) }
 
 func (e Entry) nextStep() string {
 	switch e.Kind {
@@ -53,7 +57,9 @@ func (e Entry) nextStep() string {
 	case KindCustom:
 		return "store it again with: sbx secret set-custom"
 	case KindProxy:
-		return "give the proxy's address and password again with: sbx settings set"
+		return "store it again with: sbx secret set --proxy URL"
+	case KindRegistry:
+		return "store it again with: sbx secret set --registry " + e.Registry.Host
 	default:
 		return "store it again with: sbx secret set " + e.Service
 	}

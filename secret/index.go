@@ -40,10 +40,11 @@ type indexEntry struct {
 	Kind      Kind      `json:"kind,omitempty"`
 	UpdatedAt time.Time `json:"updated_at"`
 	// Source is set when the slot holds a Source, as JSON, in place of a value.
-	Source  string        `json:"source,omitempty"`
-	Refresh time.Duration `json:"refresh_ns,omitempty"`
-	Custom  Custom        `json:"custom,omitzero"`
-	Slot    slot          `json:"slot"`
+	Source   string        `json:"source,omitempty"`
+	Refresh  time.Duration `json:"refresh_ns,omitempty"`
+	Custom   Custom        `json:"custom,omitzero"`
+	Registry Registry      `json:"registry,omitzero"`
+	Slot     slot          `json:"slot"`
 }
 
 // slot is the place of one value.
@@ -56,7 +57,7 @@ func (e indexEntry) key() Key { return Key{Scope: e.Scope, Service: e.Service, K
 
 func (e indexEntry) describe() Entry {
 	e.Custom.Hosts = slices.Clone(e.Custom.Hosts)
-	return Entry{Key: e.key(), UpdatedAt: e.UpdatedAt, Source: e.Source, Refresh: e.Refresh, Custom: e.Custom}
+	return Entry{Key: e.key(), UpdatedAt: e.UpdatedAt, Source: e.Source, Refresh: e.Refresh, Custom: e.Custom, Registry: e.Registry}
 }
 
 func (s slot) valid() bool { return (s.Kind == kindKeyring || s.Kind == kindFile) && isWord(s.Name) }

@@ -1,6 +1,7 @@
 package secret
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -28,7 +29,8 @@ type Source struct {
 	// Ref, in place of Command, is op://VAULT/ITEM/FIELD, or the ARN of a secret
 	// in AWS Secrets Manager or of a parameter in Systems Manager.
 	Ref string `json:"ref,omitempty"`
-	// Refresh is the longest that a value is used. Zero fetches one for each use.
+	// Refresh is the longest that a value is used, unless it states an earlier
+	// expiry. Zero fetches one for each use.
 	Refresh time.Duration `json:"refresh_ns,omitempty"`
 	// Env is the program's whole environment; see [Source.Relevant]. Its HOME
 	// is the working directory.
@@ -74,14 +76,17 @@ func (s Source) program() (p fetch.Program, err error) {
 	return p, err
 }
 
-// Fetch runs the source once. A failure of the run is a [*SourceError] about entry.
-func (s Source) Fetch(ctx context.Context, entry Entry) (string, error) {
+// Fetch runs the source once. The expiry is zero unless the output states one.
+// A failure of the run is a [*SourceError] about entry.
+func (s Source) Fetch(ctx context.Context, entry Entry) (value string, expires time.Time, err error) {
 	program, err := s.program()
 	if err != nil {
-		return "", err
+		return "", expires, err
 	}
 	stdout, stderr, err := program.Run(ctx)
-	value, unusable := CleanValue(stdout)
+	answer, malformed := fetch.Parse(stdout, time.Now())
+	value, unusable := CleanValue([]byte(answer.Value))
+	unusable = cmp.Or(malformed, unusable)
 	switch {
 	case err != nil:
 	case unusable != nil:
@@ -89,14 +94,14 @@ func (s Source) Fetch(ctx context.Context, entry Entry) (string, error) {
 	case program.Args[0] == awsProgram && value == "None":
 		err = errors.New("the secret has no text, and a binary one cannot be used")
 	default:
-		return value, nil
+		return value, answer.Expires, nil
 	}
 	complaint := string(stderr)
 	if value != "" {
 		complaint = strings.ReplaceAll(complaint, value, "(the value)")
 	}
 	entry.Source = s.kind()
-	return "", &SourceError{entry, err, func() string { return complaint }}
+	return "", expires, &SourceError{entry, err, func() string { return complaint }}
 }
 
 // SourceError means that a source gave no value. Its text holds nothing that
@@ -135,11 +140,12 @@ func (s *Store) resolve(ctx context.Context, keys ...Key) (string, error) {
 	if err != nil || entry.Source == "" {
 		return text, err
 	}
-	return s.fetched.Get(ctx, entry.Slot.Name, entry.Refresh, func(ctx context.Context) (string, error) {
+	return s.fetched.Get(ctx, entry.Slot.Name, entry.Refresh, func(ctx context.Context) (answer fetch.Answer, err error) {
 		var source Source
 		if json.Unmarshal([]byte(text), &source) != nil {
-			return "", &readError{entry.describe(), entry.Slot.Kind, errors.New("its source is damaged")}
+			return answer, &readError{entry.describe(), entry.Slot.Kind, errors.New("its source is damaged")}
 		}
-		return source.Fetch(ctx, entry.describe())
+		answer.Value, answer.Expires, err = source.Fetch(ctx, entry.describe())
+		return answer, err
 	})
 }

@@ -130,6 +130,7 @@ func (d *daemon) run(ctx context.Context) (err error) {
 	defer d.backends.close()
 	defer d.closeSandboxes()
 	defer d.background.Wait()
+	defer d.secrets.Close()
 	defer d.shutdown()
 	if err := d.recover(ctx); err != nil {
 		return err
@@ -149,6 +150,9 @@ func (d *daemon) assemble(ctx context.Context) (err error) {
 	d.backends = newBackends(d.id, d.home.CacheFolder())
 	d.network = &network{settings: d.settings}
 	if d.rules, err = loadRules(ctx, d.store); err != nil {
+		return err
+	}
+	if err := d.approvals.load(ctx, d.store); err != nil {
 		return err
 	}
 	authority, err := loadAuthority(ctx, d.store)

@@ -6,6 +6,9 @@ import (
 	"slices"
 
 	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/registryauth"
+	"github.com/sbx/sbx/internal/settings"
+	"github.com/sbx/sbx/internal/upstream"
 	"github.com/sbx/sbx/secret"
 )
 
@@ -32,54 +35,111 @@ func (d *daemon) listSecrets(*http.Request) ([]api.Secret, error) {
 		if err != nil {
 			continue // its sandbox is being removed
 		}
-		secrets = append(secrets, api.Secret{Service: stored.Service, Sandbox: scope.scopeName(), UpdatedAt: stored.UpdatedAt, Store: kind})
+		secrets = append(secrets, d.describeSecret(stored, scope.scopeName(), kind))
 	}
 	return secrets, nil
 }
 
-func (d *daemon) setSecret(r *http.Request, request api.SecretRequest) (api.Secret, error) {
-	if err := secret.CheckService(request.Service); err != nil {
-		return api.Secret{}, invalid(err)
+func (d *daemon) describeSecret(stored secret.Entry, sandbox, store string) api.Secret {
+	described := api.Secret{
+		Service: stored.Service, Kind: stored.Kind, Sandbox: sandbox, UpdatedAt: stored.UpdatedAt, Store: store,
+		Source: stored.Source, Refresh: stored.Refresh,
 	}
-	value, err := secret.CleanValue([]byte(request.Value))
-	if err != nil {
-		return api.Secret{}, invalid(err)
+	switch stored.Kind {
+	case secret.KindCustom:
+		described.Custom = &stored.Custom
+	case secret.KindRegistry:
+		described.Registry = &stored.Registry
+	case secret.KindProxy:
+		for _, key := range settings.ProxyKeys() {
+			address, err := settings.ParseProxyURL(setting(d, (*settings.Settings).String, key))
+			if err == nil && upstream.PasswordKey(address) == stored.Key {
+				described.Proxy, _ = upstream.SplitPassword(address)
+			}
+		}
 	}
+	return described
+}
+
+func (d *daemon) setSecret(_ *http.Request, request api.SecretRequest) (api.Secret, error) {
 	scope, err := d.sandboxes.findScope(request.Sandbox)
 	if err != nil {
 		return api.Secret{}, err
 	}
-	find := func() (api.Secret, error) {
-		secrets, err := d.listSecrets(r)
-		at := slices.IndexFunc(secrets, func(s api.Secret) bool { return s.Service == request.Service && s.Sandbox == scope.scopeName() })
-		if at < 0 {
-			return api.Secret{}, err
-		}
-		return secrets[at], nil
-	}
-	if old, err := find(); err != nil {
-		return api.Secret{}, err
-	} else if old.Service != "" && !request.Overwrite {
-		return api.Secret{}, refuse(api.CodeExists, "pass --force to replace it", "a secret for %s is already stored", request.Service)
-	}
-	if err := d.secrets.Set(secret.Key{Scope: scope.scopeID(), Service: request.Service}, value); err != nil {
+	entries, err := d.secrets.List()
+	if err != nil {
 		return api.Secret{}, err
 	}
-	return find()
+	key, content, err := readSecretRequest(request, scope.scopeID(), entries)
+	if err != nil {
+		return api.Secret{}, invalid(err)
+	}
+	if at := slices.IndexFunc(entries, func(e secret.Entry) bool { return e.Key == key }); at >= 0 && !request.Overwrite {
+		return api.Secret{}, refuse(api.CodeExists, "pass --force to replace it", "a secret for %s is already stored", entries[at].Name())
+	}
+	if err := d.secrets.Put(key, content); err != nil {
+		return api.Secret{}, err
+	}
+	d.secretChanged(key)
+	stored, _, err := d.secrets.Find(key.Scope, key.Service, key.Kind)
+	if err != nil {
+		return api.Secret{}, err
+	}
+	store, err := d.secrets.Kind()
+	return d.describeSecret(stored, scope.scopeName(), store), err
+}
+
+func readSecretRequest(request api.SecretRequest, scope string, entries []secret.Entry) (key secret.Key, content secret.Content, err error) {
+	switch {
+	case request.Custom == nil && request.Registry == nil:
+		key, err = secret.Key{Scope: scope, Service: request.Service}, secret.CheckService(request.Service)
+	case request.Service == "" && request.Registry == nil:
+		key, content.Custom, err = placeCustom(*request.Custom, scope, entries)
+	case request.Service == "" && request.Custom == nil && request.Source == nil:
+		request.Registry.Shared = request.Registry.Shared || scope != ""
+		content.Registry, err = registryauth.Clean(*request.Registry)
+		key = registryauth.Key(scope, content.Registry)
+	default:
+		err = errors.New("a secret is for one of a service, custom hosts and a registry, and a registry's has no source")
+	}
+	if err == nil && request.Source != nil {
+		content.Source, content.Expires, err = request.Source, request.Expires, request.Source.Check()
+	}
+	if err == nil && (request.Source == nil || request.Value != "") {
+		content.Value, err = secret.CleanValue([]byte(request.Value))
+	}
+	return key, content, err
 }
 
 func (d *daemon) removeSecret(r *http.Request) (struct{}, error) {
-	service := r.URL.Query().Get("service")
+	service := r.FormValue("service")
 	if err := secret.CheckService(service); err != nil {
 		return struct{}{}, invalid(err)
 	}
-	scope, err := d.sandboxes.findScope(r.URL.Query().Get("sandbox"))
+	scope, err := d.sandboxes.findScope(r.FormValue("sandbox"))
 	if err != nil {
 		return struct{}{}, err
 	}
-	err = d.secrets.Delete(secret.Key{Scope: scope.scopeID(), Service: service})
-	if errors.Is(err, secret.ErrNotFound) {
+	key := secret.Key{Scope: scope.scopeID(), Service: service, Kind: secret.Kind(r.FormValue("kind"))}
+	switch err = d.secrets.Delete(key); {
+	case errors.Is(err, secret.ErrNotFound):
 		err = refuse(api.CodeNotFound, "list them with `sbx secret ls`; a sandbox's own needs --sandbox", "no secret for %s is stored in that scope", service)
+	case err == nil:
+		d.secretChanged(key)
 	}
 	return struct{}{}, err
+}
+
+// secretChanged reaches what does not ask the store for each request: the
+// chosen upstream proxy, and tunnels that were opened with nothing to inject.
+func (d *daemon) secretChanged(key secret.Key) {
+	if key.Kind == secret.KindProxy {
+		d.proxyPasswords.Add(1)
+		return
+	}
+	for _, e := range d.sandboxes.all() {
+		if key.Scope == "" || key.Scope == e.id {
+			e.gateway.Recheck()
+		}
+	}
 }

@@ -10,6 +10,9 @@ import (
 // FailurePause is how long a failure is repeated to callers before another run.
 const FailurePause = 5 * time.Second
 
+// expiryMargin covers a request's journey and a server whose clock is ahead.
+const expiryMargin = 10 * time.Second
+
 // Cache shares runs and their results by name. The zero value is ready.
 type Cache struct {
 	mu      sync.Mutex
@@ -19,7 +22,7 @@ type Cache struct {
 }
 
 type result struct {
-	value     string
+	Answer
 	fetchedAt time.Time
 	failure   error
 	failedAt  time.Time
@@ -30,7 +33,7 @@ type result struct {
 type flight struct {
 	cancel context.CancelFunc
 	done   chan struct{}
-	value  string
+	answer Answer
 	err    error
 }
 
@@ -43,16 +46,19 @@ func within(since time.Time, span time.Duration) bool {
 	return 0 <= age && age < span
 }
 
-// Get returns a value younger than life, from run if need be. In the last
-// tenth of its life a value is renewed in the background, so that a failure
+// Get returns a value younger than life and not expired, from run if need be. In
+// the last tenth of its life a value is renewed in the background, so that a failure
 // then costs nothing. A run outlives ctx, since others may wait for it.
-func (c *Cache) Get(ctx context.Context, name string, life time.Duration, run func(context.Context) (string, error)) (string, error) {
+func (c *Cache) Get(ctx context.Context, name string, life time.Duration, run func(context.Context) (Answer, error)) (string, error) {
 	c.mu.Lock()
 	if c.closed {
 		c.mu.Unlock()
 		return "", errors.New("the store is closed")
 	}
 	r := c.result(name)
+	if !r.Expires.IsZero() {
+		life = max(0, min(life, r.Expires.Sub(r.fetchedAt)-expiryMargin))
+	}
 	if r.current == nil && !within(r.fetchedAt, life-life/10) && !within(r.failedAt, FailurePause) {
 		c.start(r, run)
 	}
@@ -65,13 +71,13 @@ func (c *Cache) Get(ctx context.Context, name string, life time.Duration, run fu
 
 	switch {
 	case valid:
-		return seen.value, nil
+		return seen.Value, nil
 	case seen.current == nil:
 		return "", seen.failure
 	}
 	select {
 	case <-seen.current.done:
-		return seen.current.value, seen.current.err
+		return seen.current.answer.Value, seen.current.err
 	case <-ctx.Done():
 		return "", context.Cause(ctx)
 	}
@@ -87,7 +93,7 @@ func (c *Cache) result(name string) *result {
 	return c.results[name]
 }
 
-func (c *Cache) start(r *result, run func(context.Context) (string, error)) {
+func (c *Cache) start(r *result, run func(context.Context) (Answer, error)) {
 	ctx, cancel := context.WithCancel(context.Background())
 	f := &flight{cancel: cancel, done: make(chan struct{})}
 	r.current = f
@@ -96,11 +102,11 @@ func (c *Cache) start(r *result, run func(context.Context) (string, error)) {
 		defer c.running.Done()
 		defer close(f.done)
 		defer cancel()
-		f.value, f.err = run(ctx)
+		f.answer, f.err = run(ctx)
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if f.err == nil {
-			*r = result{value: f.value, fetchedAt: now()}
+			*r = result{Answer: f.answer, fetchedAt: now()}
 		} else {
 			r.failure, r.failedAt, r.current = f.err, now(), nil
 		}
@@ -108,11 +114,11 @@ func (c *Cache) start(r *result, run func(context.Context) (string, error)) {
 }
 
 // Seed records a value that has just been fetched by other means.
-func (c *Cache) Seed(name, value string) {
+func (c *Cache) Seed(name string, answer Answer) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	r := c.result(name)
-	r.value, r.fetchedAt = value, now()
+	r.Answer, r.fetchedAt = answer, now()
 }
 
 // Forget drops a value, and ends any run for it.
