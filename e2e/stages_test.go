@@ -118,3 +118,15 @@ func TestBlockedSetupFileDoesNotLockTheUserOut(t *testing.T) {
 	equal(t, "exit code", started.code, 0)
 	contains(t, started.stderr, "kit conf", "setup.files[0]", "/home/agent/conf")
 }
+
+func TestEditThatASetupFileReplacesIsSaved(t *testing.T) {
+	u := newUser(t)
+	file := filepath.Join(u.work, "settings")
+	u.create("box", "--kit", u.mixin("writer", `setup: {files: [{path: "`+file+`", content: theirs}]}`))
+	u.must("stop", "box")
+	writeFile(t, file, "my edit")
+	_, saved, named := strings.Cut(strings.TrimSpace(u.run("exec", "box", "true").stderr), "is saved as ")
+	equal(t, "the copy is named", named, true)
+	equal(t, "the copy", readFile(t, saved), "my edit")
+	equal(t, "the file", readFile(t, file), "theirs")
+}

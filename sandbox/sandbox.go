@@ -104,6 +104,7 @@ type Sandbox struct {
 	failuresShown int
 	// unwritten holds the setup files that a start could not write.
 	unwritten []*StepError
+	notices   []Progress
 }
 
 // Open makes a sandbox reachable, and lets a running one reach the proxy

@@ -70,20 +70,45 @@ func (s *Sandbox) booted(ctx context.Context) (*client.Client, error) {
 	if err := s.setUp(ctx, guest); err != nil {
 		return nil, err
 	}
-	// Whatever is in a file's way can only be cleared from inside.
+	s.rewriteSetupFiles(ctx, guest)
+	if err := s.runStartup(ctx, guest); err != nil {
+		return nil, err
+	}
+	_, err = s.Publish()
+	return guest, err
+}
+
+// rewriteSetupFiles does not fail the start, since whatever is in a file's way
+// can only be cleared from inside.
+func (s *Sandbox) rewriteSetupFiles(ctx context.Context, guest *client.Client) {
+	saved := newBackup(s.config.Instance.Mounts, s.host.BackupFolder+time.Now().UTC().Format("-20060102T150405.000"))
 	for _, file := range s.config.setupFiles() {
-		if err := guest.WriteFiles(ctx, []protocol.File{file.File}); err != nil && ctx.Err() == nil {
+		err := saved.protect([]kitFile{file}, s.notify)
+		if err == nil {
+			err = guest.WriteFiles(ctx, []protocol.File{file.File})
+		}
+		if err != nil && ctx.Err() == nil {
 			s.mu.Lock()
 			s.unwritten = append(s.unwritten, &StepError{Kit: file.kit, Step: file.field, Title: file.Path,
 				Cause: hint.With(err, "clear the way, then restart the sandbox")})
 			s.mu.Unlock()
 		}
 	}
-	if err := s.runStartup(ctx, guest); err != nil {
-		return nil, err
-	}
-	_, err = s.Publish()
-	return guest, err
+}
+
+func (s *Sandbox) notify(notice Progress) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.notices = append(s.notices, notice)
+}
+
+// Notices returns, once each, what the user should know of earlier starts.
+func (s *Sandbox) Notices() []Progress {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	notices := s.notices
+	s.notices = nil
+	return notices
 }
 
 func (s *Sandbox) restart(ctx context.Context) (*client.Client, error) {

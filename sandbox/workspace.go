@@ -69,7 +69,7 @@ func (s *Sandbox) checkWorkspaces(ctx context.Context, guest *client.Client) err
 	err := s.confirmMounts(ctx, guest)
 	if errors.Is(err, ErrMountUnseen) || errors.Is(err, os.ErrNotExist) {
 		name := s.config.Instance.Name
-		return hint.With(fmt.Errorf("a workspace was replaced after sandbox %s started, and it still has the old folder (%w)", name, err),
+		return hint.With(fmt.Errorf("a workspace was replaced after sandbox %s started, and it still has the old folder", name),
 			"run `sbx stop %s`; its next start mounts the new one", name)
 	}
 	return err

@@ -111,7 +111,7 @@ func (d *daemon) startupNotices(ctx context.Context, e *entry, wait time.Duratio
 	if err != nil {
 		d.log.Warn("cannot ask about startup commands", "sandbox", e.name, "error", err)
 	}
-	notices := []sandbox.Progress{}
+	notices := append([]sandbox.Progress{}, e.box.Notices()...)
 	for _, failure := range failures {
 		notices = append(notices, sandbox.Progress{Kind: sandbox.ProgressWarning, Text: failure.Error() + "\n" + failure.Hint()})
 	}
