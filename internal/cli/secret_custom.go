@@ -54,6 +54,7 @@ Storing the same variable again replaces the secret and keeps its placeholder.`,
 }
 
 func runSecretSetCustom(ctx context.Context, a *app, o secretCustomOptions) (err error) {
+	a.warnOfToken(o.value)
 	if err := a.checkCustom(o.custom); err != nil {
 		return err
 	}

@@ -112,6 +112,7 @@ func (o *secretSetOptions) parseService(cmd *cobra.Command, args []string) (err 
 }
 
 func runSecretSet(ctx context.Context, a *app, o secretSetOptions) (err error) {
+	a.warnOfToken(o.value)
 	if o.proxy != "" {
 		return runSecretSetProxy(ctx, a, o)
 	}

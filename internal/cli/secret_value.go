@@ -64,19 +64,25 @@ func (o *valueOptions) parse(cmd *cobra.Command) error {
 	return o.source.Check()
 }
 
+func (a *app) warnOfToken(o valueOptions) {
+	if o.tokenFlag != "" {
+		a.warn("--%s shows in the process list and your shell's history; the prompt and standard input do not", o.tokenFlag)
+	}
+}
+
 func (a *app) isPiped(o valueOptions) bool {
 	return o.tokenFlag == "" && o.source == nil && !terminal.Is(a.stdin)
 }
 
 // obtain puts the value or its source in request. about names the secret.
 func (a *app) obtain(ctx context.Context, o valueOptions, about secret.Entry, request *api.SecretRequest) (err error) {
-	raw := o.token
+	var raw string
 	switch {
 	case o.source != nil:
 		request.Source = o.source
 		return a.trySource(ctx, o, about, request)
 	case o.tokenFlag != "":
-		a.warn("--%s shows in the process list and your shell's history; the prompt and standard input do not", o.tokenFlag)
+		raw = o.token
 	case a.isPiped(o):
 		raw, err = readPiped(ctx, a.stdin)
 	case !a.canAsk():
@@ -90,8 +96,7 @@ func (a *app) obtain(ctx context.Context, o valueOptions, about secret.Entry, re
 	return err
 }
 
-// trySource runs here, so that what the program prints never crosses the API
-// on its way back.
+// trySource runs in this process, so that no route has to return what it prints.
 func (a *app) trySource(ctx context.Context, o valueOptions, about secret.Entry, request *api.SecretRequest) (err error) {
 	if o.noVerify {
 		return nil

@@ -64,8 +64,9 @@ func Username(login secret.Registry) string { return cmp.Or(login.Username, "tok
 // Host returns the one spelling of a registry's address. The error does not
 // repeat the text, which may hold a password.
 func Host(text string) (string, error) {
-	target, err := policy.ParseTarget(strings.TrimSuffix(strings.TrimPrefix(text, "https://"), "/"), httpsPort)
-	if err != nil {
+	text = strings.TrimSuffix(strings.TrimPrefix(text, "https://"), "/")
+	target, err := policy.ParseTarget(text, httpsPort)
+	if err != nil || strings.ContainsAny(text, "/@") {
 		return "", hint.With(errors.New("a registry is named by HOST or HOST:PORT, with no path, user or wildcard"), "write it like registry.example.com")
 	}
 	host := strings.TrimSuffix(target.String(), ":443")
