@@ -9,8 +9,14 @@ import (
 	"github.com/sbx/sbx/policy"
 )
 
-// ApprovalNetwork is the kind of an [Approval] whose subject is a host:port.
-const ApprovalNetwork = "network"
+// The kinds of an [Approval].
+const (
+	// ApprovalNetwork has the subject "HOST:PORT".
+	ApprovalNetwork = "network"
+	// ApprovalHTTP has the subject "METHOD HOST:PORT PATH". It is for a host
+	// of which the rules allow only some requests.
+	ApprovalHTTP = "http"
+)
 
 // The answers to an [Approval].
 const (

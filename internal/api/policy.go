@@ -23,11 +23,20 @@ type PresetRequest struct {
 	Preset string `json:"preset"`
 }
 
+// HTTPMatch narrows a rule to some requests, as the same fields of
+// [policy.Rule] do. The zero value stands for whole hosts.
+type HTTPMatch struct {
+	Methods []string `json:"methods,omitempty"`
+	Path    string   `json:"path,omitempty"`
+	Query   []string `json:"query,omitempty"`
+}
+
 // RuleRequest adds a rule. An empty Sandbox means every sandbox.
 type RuleRequest struct {
 	Effect    policy.Effect `json:"effect"`
 	Resources []string      `json:"resources"`
 	Sandbox   string        `json:"sandbox,omitempty"`
+	HTTPMatch
 }
 
 // RuleResult is an added rule.
@@ -37,14 +46,18 @@ type RuleResult struct {
 	Existed bool `json:"existed,omitempty"`
 	// Opposed lists the overlapping rules of the other effect. Deny wins.
 	Opposed []policy.Rule `json:"opposed,omitempty"`
+	// Wider lists the rules that allow whole hosts of an HTTP allow rule,
+	// which does not narrow them.
+	Wider []policy.Rule `json:"wider,omitempty"`
 }
 
 // RuleRemoval removes one of the user's rules by ID, or resources from the
-// user's rules in one scope.
+// user's rules that have this scope and this HTTPMatch.
 type RuleRemoval struct {
 	ID        string   `json:"id,omitempty"`
 	Resources []string `json:"resources,omitempty"`
 	Sandbox   string   `json:"sandbox,omitempty"`
+	HTTPMatch
 }
 
 // CheckRequest asks what the proxy would do. With no Sandbox, only the global
@@ -69,8 +82,6 @@ type CheckResult struct {
 	DenyKind string       `json:"deny_kind,omitempty"`
 	// Inspect says that HTTP rules judge each request on the connection.
 	Inspect bool `json:"inspect,omitempty"`
-	// Unreachable says why an allowed target would give a 502.
-	Unreachable string `json:"unreachable,omitempty"`
 }
 
 // Policy lists the rules that apply to a sandbox or, with no name, all rules.

@@ -91,6 +91,9 @@ func (c *Client) PolicyLog(ctx context.Context, sandbox string, limit int) (Poli
 	return call[PolicyLog](ctx, c, http.MethodGet, "/v1/policy/log"+logQuery(sandbox, limit), nil)
 }
 
+// MaxLogRecords is the most that [Client.LogRecords] returns.
+const MaxLogRecords = 100_000
+
 // LogRecords returns the records behind [Client.PolicyLog], newest first.
 func (c *Client) LogRecords(ctx context.Context, sandbox string, limit int) ([]LogRecord, error) {
 	return call[[]LogRecord](ctx, c, http.MethodGet, "/v1/policy/log/records"+logQuery(sandbox, limit), nil)

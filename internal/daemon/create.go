@@ -94,7 +94,7 @@ func (d *daemon) newRecord(checked checkedRequest, name string, plan *kit.Plan) 
 
 func (d *daemon) build(ctx context.Context, e *entry, checked checkedRequest, report func(sandbox.Progress)) error {
 	if len(checked.denied) > 0 {
-		if _, err := d.storeRule(ctx, policy.Deny, checked.denied, e); err != nil {
+		if _, err := d.storeRule(ctx, newRule(policy.Deny, checked.denied, api.HTTPMatch{}, e)); err != nil {
 			return err
 		}
 	}

@@ -24,8 +24,9 @@ func (d *daemon) newEntry(record store.Sandbox) *entry {
 		ownRules: kitRules(plan, instance.Name), routes: planRoutes(plan), backend: d.backends.holding(record),
 		settled: make(chan struct{}), cancelCreation: func(error) {},
 	}
+	e.policy = d.rules.follow(e)
 	e.gateway = d.proxy.Open(proxy.Sandbox{
-		ID: e.id, Name: e.name, Policy: d.rules.follow(e),
+		ID: e.id, Name: e.name, Policy: e.policy,
 		Upstream: d.upstreamFor(e.id), Services: d.services(e),
 		Mediate: func(target policy.Target) proxy.Mediator { return d.mediatorFor(e, target) },
 		Credentials: func(ctx context.Context, target policy.Target) ([]proxy.Credential, error) {

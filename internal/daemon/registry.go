@@ -20,6 +20,7 @@ type entry struct {
 	id, name string
 	plan     *kit.Plan
 	ownRules []policy.Rule
+	policy   func() (*policy.Policy, error)
 	routes   []route
 	gateway  *proxy.Gateway
 	backend  func(context.Context) (sandbox.Backend, error)
