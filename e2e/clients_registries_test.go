@@ -49,7 +49,7 @@ func standInRegistries(t *testing.T) http.Handler {
 		"/apt/Packages":     index,
 		"/apt/greeting.deb": deb,
 	} {
-		mux.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, content) })
+		mux.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, content) })
 	}
 	mux.HandleFunc("/npm/greeting", func(w http.ResponseWriter, r *http.Request) {
 		digest := sha512.Sum512([]byte(tarball))
@@ -66,7 +66,7 @@ func tarGzip(t *testing.T, files map[string]string) string {
 	archive := tar.NewWriter(compressor)
 	for path, text := range files {
 		check(t, archive.WriteHeader(&tar.Header{Name: path, Mode: 0o644, Size: int64(len(text))}))
-		io.WriteString(archive, text)
+		_, _ = io.WriteString(archive, text)
 	}
 	check(t, archive.Close())
 	check(t, compressor.Close())
@@ -79,7 +79,7 @@ func zipped(t *testing.T, files map[string]string) string {
 	for path, text := range files {
 		file, err := archive.Create(path)
 		check(t, err)
-		io.WriteString(file, text)
+		_, _ = io.WriteString(file, text)
 	}
 	check(t, archive.Close())
 	return content.String()

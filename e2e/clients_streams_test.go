@@ -38,8 +38,8 @@ func grpcEcho(w http.ResponseWriter, r *http.Request) {
 		if _, err := io.ReadFull(r.Body, prefix); err != nil {
 			break
 		}
-		w.Write(prefix)
-		io.CopyN(w, r.Body, int64(binary.BigEndian.Uint32(prefix[1:])))
+		_, _ = w.Write(prefix)
+		_, _ = io.CopyN(w, r.Body, int64(binary.BigEndian.Uint32(prefix[1:])))
 		w.(http.Flusher).Flush()
 	}
 	w.Header().Set(http.TrailerPrefix+"Grpc-Status", "0")
@@ -53,9 +53,9 @@ func grpcWorks(t *testing.T, w workshop) {
 
 func webSocketsWork(t *testing.T, w workshop) {
 	echo := websocket.Handler(func(socket *websocket.Conn) {
-		websocket.Message.Send(socket, "hello")
+		_ = websocket.Message.Send(socket, "hello")
 		for message := []byte(nil); websocket.Message.Receive(socket, &message) == nil; {
-			websocket.Message.Send(socket, message)
+			_ = websocket.Message.Send(socket, message)
 		}
 	})
 	server, plain, denied := w.serve(echo), w.net.http(echo.ServeHTTP, "plain.test"), w.net.https(echo.ServeHTTP, "denied.test")
@@ -84,7 +84,7 @@ func noise(size int64) io.Reader { return io.LimitReader(mathrand.NewChaCha8([32
 
 func sha256Of(content io.Reader) string {
 	digest := sha256.New()
-	io.Copy(digest, content)
+	_, _ = io.Copy(digest, content)
 	return fmt.Sprintf("%x", digest.Sum(nil))
 }
 
@@ -103,9 +103,9 @@ func largeBodiesTakeConstantMemory(t *testing.T, w workshop) {
 	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /hello", hello)
-	mux.HandleFunc("GET /large", func(w http.ResponseWriter, _ *http.Request) { io.Copy(w, noise(download)) })
+	mux.HandleFunc("GET /large", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.Copy(w, noise(download)) })
 	mux.HandleFunc("GET /broken", func(w http.ResponseWriter, _ *http.Request) {
-		io.Copy(w, noise(1<<20))
+		_, _ = io.Copy(w, noise(1<<20))
 		panic(http.ErrAbortHandler)
 	})
 	mux.HandleFunc("POST /upload", func(w http.ResponseWriter, r *http.Request) {

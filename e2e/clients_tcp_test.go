@@ -58,7 +58,7 @@ func (w workshop) ssh(names ...string) (port string) {
 			session := exec.CommandContext(t.Context(), sshd, "-i", "-f", config)
 			session.Stdin, session.Stdout = socket, socket
 			if session.Start() == nil {
-				sessions.Go(func() { session.Wait() })
+				sessions.Go(func() { _ = session.Wait() })
 			}
 			socket.Close()
 			conn.Close()
