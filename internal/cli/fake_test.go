@@ -62,6 +62,7 @@ func runFakeDaemon(ctx context.Context, h home.Home) error {
 	f.routeSandboxes()
 	f.routeChanges()
 	f.routeRulesAndSecrets()
+	f.routePolicyReports()
 	number, revision := version.Current()
 	route(f, "GET /v1/daemon", func(*http.Request, none) any {
 		return api.Daemon{Version: number, Revision: revision, PID: os.Getpid()}
@@ -221,7 +222,7 @@ func (f *fakeDaemon) routeRulesAndSecrets() {
 	route(f, "POST /v1/policy/rules", func(_ *http.Request, request api.RuleRequest) any {
 		added := api.RuleResult{Rule: policy.Rule{
 			ID: "r" + strconv.Itoa(len(f.policy.Rules)), Effect: request.Effect, Resources: request.Resources,
-			Source: policy.SourceLocal, Sandbox: request.Sandbox,
+			Source: policy.SourceLocal, Sandbox: request.Sandbox, Methods: request.Methods, Path: request.Path, Query: request.Query,
 		}}
 		for _, rule := range f.policy.Rules {
 			if rule.Effect != request.Effect && slices.Contains(rule.Resources, request.Resources[0]) {

@@ -14,10 +14,10 @@ import (
 )
 
 type policyLogOptions struct {
-	sandbox, kind string
-	limit         uint32
-	quiet         bool
-	format        output.Format
+	sandbox, kind           string
+	limit                   uint32
+	quiet, requests, follow bool
+	format                  output.Format
 }
 
 func newPolicyLogCommand(a *app) *cobra.Command {
@@ -25,17 +25,31 @@ func newPolicyLogCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "log [SANDBOX]",
 		Short:   "Show which hosts were blocked and allowed, and by which rule",
-		Example: "  sbx policy log\n  sbx policy log claude-shop --limit 10 --json",
+		Example: "  sbx policy log\n  sbx policy log claude-shop --limit 10 --json\n  sbx policy log claude-shop --follow",
 		Args:    arguments(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 0 {
 				o.sandbox = args[0]
 			}
+			switch limited := cmd.Flags().Changed("limit"); {
+			case o.follow && !limited:
+				o.limit = followedRecords
+			case o.requests && !limited:
+				o.limit = listedRecords
+			}
+			switch {
+			case o.follow:
+				return followRecords(cmd.Context(), a, o)
+			case o.requests:
+				return listRecords(cmd.Context(), a, o)
+			}
 			return runPolicyLog(cmd.Context(), a, o)
 		},
 	}
 	flags := cmd.Flags()
-	flags.Uint32Var(&o.limit, "limit", 0, "show only the newest `N` entries")
+	flags.Uint32Var(&o.limit, "limit", 0, "show only the newest `N` entries; 0 is all")
+	flags.BoolVar(&o.requests, "requests", false, fmt.Sprintf("list the newest %d connections and requests instead of counts", listedRecords))
+	flags.BoolVarP(&o.follow, "follow", "f", false, fmt.Sprintf("print the newest %d connections and requests, then each new one", followedRecords))
 	flags.Var(oneOf(&o.kind, "all", "network"), "type", "")
 	flags.BoolVarP(&o.quiet, "quiet", "q", false, "")
 	hide(flags, "type", "quiet")

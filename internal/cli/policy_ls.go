@@ -9,17 +9,22 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/cli/output"
 	"github.com/sbx/sbx/policy"
 )
 
-const resourcesWidth = 60
+const (
+	resourcesWidth = 60
+	// connectAction, followed by a protocol, is what a rule governs.
+	connectAction = "net:connect:"
+)
 
 type policyLsOptions struct {
 	scopeOptions
-	kind, source, decision string
-	wide, quiet            bool
-	format                 output.Format
+	kind, source, decision, protocol, createdVia string
+	wide, quiet                                  bool
+	format                                       output.Format
 }
 
 func newPolicyLsCommand(a *app) *cobra.Command {
@@ -38,14 +43,24 @@ func newPolicyLsCommand(a *app) *cobra.Command {
 	}
 	flags := cmd.Flags()
 	o.bind(flags, "")
-	flags.Var(oneOf(&o.kind, "all", "network"), "type", "")
-	hide(flags, "sandbox", "type")
+	flags.Bool("include-inactive", false, "") // every rule is active
+	hide(flags, "sandbox", "include-inactive")
+	flags.Var(oneOf(&o.kind, "all", "network", "http", "filesystem"), "type", "list only the rules of this type")
 	flags.Var(oneOf(&o.source, "local", "kit", "org"), "source", "list only the rules from this source")
 	flags.Var(oneOf(&o.decision, "allow", "deny"), "decision", "list only the rules with this decision")
-	flags.BoolVar(&o.wide, "wide", false, "show every resource of each rule")
+	flags.Var(oneOf(&o.protocol, "tcp", "udp"), "protocol", "list only the rules for this protocol")
+	flags.Var(oneOf(&o.createdVia, "default", "added", "provisioned", "approval"), "created-via", "list only the rules made in this way")
+	flags.BoolVar(&o.wide, "wide", false, "show every column and every resource")
 	flags.BoolVarP(&o.quiet, "quiet", "q", false, "print only the IDs")
 	formatFlags(cmd, &o.format)
 	return cmd
+}
+
+func (o policyLsOptions) hides(r ruleRecord) bool {
+	differs := func(wanted, have string) bool { return wanted != "" && wanted != "all" && wanted != have }
+	return differs(o.kind, r.ResourceType) || differs(o.source, string(r.Origin)) || differs(o.decision, string(r.Decision)) ||
+		differs(o.createdVia, r.Provenance.CreatedVia) || o.global && r.rule.Sandbox != "" ||
+		o.protocol != "" && !slices.Contains(r.protocols, o.protocol)
 }
 
 func runPolicyLs(ctx context.Context, a *app, o policyLsOptions) error {
@@ -53,38 +68,43 @@ func runPolicyLs(ctx context.Context, a *app, o policyLsOptions) error {
 	if err != nil {
 		return err
 	}
-	rules := slices.DeleteFunc(current.Rules, func(rule policy.Rule) bool {
-		return o.source != "" && o.source != string(rule.Source) ||
-			o.decision != "" && o.decision != string(rule.Effect) ||
-			o.global && rule.Sandbox != ""
-	})
+	rules := slices.DeleteFunc(ruleRecords(current), o.hides)
 	switch {
 	case o.quiet:
-		return results(a, rules, func(rule policy.Rule) string { return rule.ID })
+		return results(a, rules, func(r ruleRecord) string { return r.ID })
 	case o.format.Structured():
-		listing := struct {
-			Preset string       `json:"preset"`
-			Rules  []ruleRecord `json:"rules"`
-		}{current.Preset, []ruleRecord{}}
-		for _, rule := range rules {
-			listing.Rules = append(listing.Rules, newRuleRecord(rule))
-		}
-		return o.format.Encode(a.stdout, listing)
+		return o.format.Encode(a.stdout, ruleListing{current.Preset, rules})
 	case current.Preset == "":
 		a.note("%s", noPolicyNotice)
 	}
 	if len(rules) == 0 {
 		return a.result("No rules found. Whatever no rule allows is denied.")
 	}
-	var rows [][]string
-	for _, rule := range rules {
-		resources := strings.Join(rule.Resources, ", ")
-		if !o.wide {
-			resources = summarise(rule.Resources)
-		}
-		rows = append(rows, []string{rule.ID, ruleSource(rule), cmp.Or(rule.Sandbox, "(all)"), string(rule.Effect), resources})
+	header, cells := []string{"POLICY", "SOURCE", "APPLIES TO", "SUMMARY", "RULE_ID"}, ruleRecord.briefCells
+	if o.wide {
+		header, cells = wideRuleColumns(), ruleRecord.wideCells
 	}
-	return output.WriteTable(a.stdout, []string{"ID", "SOURCE", "APPLIES TO", "DECISION", "RESOURCES"}, rows)
+	var rows [][]string
+	for _, r := range rules {
+		rows = append(rows, cells(r))
+	}
+	return output.WriteTable(a.stdout, header, rows)
+}
+
+func wideRuleColumns() []string {
+	return []string{"SOURCE", "CREATED VIA", "APPLIES TO", "POLICY", "POLICY_ID", "RULE", "RULE_ID", "TYPE", "METHOD", "PATH", "DECISION", "PROTOCOLS", "RESOURCES"}
+}
+
+func (r ruleRecord) briefCells() []string {
+	return []string{r.policyName, string(r.Origin), r.AppliesTo, string(r.Decision) + " " + describeRequests(r.rule) + summarise(r.Resources), r.ID}
+}
+
+func (r ruleRecord) wideCells() []string {
+	method, path, _ := strings.Cut(strings.TrimSuffix(describeRequests(r.rule), " on "), " ")
+	return []string{
+		string(r.Origin), r.Provenance.CreatedVia, r.AppliesTo, r.policyName, r.PolicyID, r.Name, r.ID, r.ResourceType,
+		cmp.Or(method, "-"), cmp.Or(path, "-"), string(r.Decision), strings.Join(r.protocols, ","), strings.Join(r.Resources, ", "),
+	}
 }
 
 func summarise(resources []string) string {
@@ -102,10 +122,13 @@ func ruleSource(rule policy.Rule) string {
 		return "preset " + rule.Preset
 	case rule.Kit != "":
 		return "kit " + rule.Kit
-	case rule.Source == policy.SourceLocal:
-		return "user"
 	}
 	return string(rule.Source)
+}
+
+type ruleListing struct {
+	Preset string       `json:"preset"`
+	Rules  []ruleRecord `json:"rules"`
 }
 
 type ruleRecord struct {
@@ -125,28 +148,56 @@ type ruleRecord struct {
 		CreatedVia string `json:"created_via"`
 	} `json:"provenance"`
 	Actions []string `json:"actions"`
-	Kit     string   `json:"kit,omitempty"`
-	Preset  string   `json:"preset,omitempty"`
+	api.HTTPMatch
+	Kit    string `json:"kit,omitempty"`
+	Preset string `json:"preset,omitempty"`
+
+	rule       policy.Rule
+	policyName string
+	protocols  []string
 }
 
-func newRuleRecord(rule policy.Rule) ruleRecord {
-	record := ruleRecord{
-		ID: rule.ID, Name: cmp.Or(rule.Name, rule.ID), PolicyID: "local-policy", Scope: "global", AppliesTo: "all",
+func ruleRecords(current api.Policy) []ruleRecord {
+	records := []ruleRecord{}
+	for _, rule := range current.Rules {
+		records = append(records, newRuleRecord(rule, slices.Contains(current.Approved, rule.ID)))
+	}
+	return records
+}
+
+func newRuleRecord(rule policy.Rule, approved bool) ruleRecord {
+	r := ruleRecord{
+		ID: rule.ID, Name: cmp.Or(rule.Name, rule.ID), PolicyID: string(rule.Source) + "-policy", Scope: "global", AppliesTo: "all",
 		ResourceType: "network", Decision: rule.Effect, Resources: output.List(rule.Resources),
 		Origin: rule.Source, Layer: rule.Source, Status: "active", Editable: rule.Source == policy.SourceLocal,
-		Actions: []string{"net:connect:tcp"}, Kit: rule.Kit, Preset: rule.Preset,
+		HTTPMatch: api.HTTPMatch{Methods: rule.Methods, Path: rule.Path, Query: rule.Query}, Kit: rule.Kit, Preset: rule.Preset,
+		rule: rule, protocols: []string{"tcp"},
 	}
 	if rule.Sandbox != "" {
-		record.Scope = "sandbox:" + rule.Sandbox
-		record.AppliesTo = record.Scope
+		r.Scope = "sandbox:" + rule.Sandbox
+		r.AppliesTo = r.Scope
 	}
+	if rule.IsHTTP() {
+		r.ResourceType = "http"
+	} else if rule.Effect == policy.Deny {
+		r.protocols = append(r.protocols, "udp")
+	}
+	for _, protocol := range r.protocols {
+		r.Actions = append(r.Actions, connectAction+protocol)
+	}
+	if rule.Kit != "" {
+		r.PolicyID = "kit:" + rule.Kit
+	}
+	r.policyName = cmp.Or(rule.Preset, rule.Kit, r.PolicyID)
 	switch {
+	case !r.Editable:
+		r.Provenance.CreatedVia = "provisioned"
 	case rule.Preset != "":
-		record.Provenance.CreatedVia = "default"
-	case rule.Kit != "":
-		record.PolicyID, record.Provenance.CreatedVia = "kit:"+rule.Kit, "provisioned"
+		r.Provenance.CreatedVia = "default"
+	case approved:
+		r.Provenance.CreatedVia = "approval"
 	default:
-		record.Provenance.CreatedVia = "added"
+		r.Provenance.CreatedVia = "added"
 	}
-	return record
+	return r
 }
