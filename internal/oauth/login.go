@@ -44,8 +44,12 @@ type Login struct {
 	Client client `json:"client"`
 }
 
-func (l Login) String() string       { return "login from " + l.Endpoint }
-func (l Login) GoString() string     { return l.String() }
+func (l Login) String() string { return "login from " + l.Endpoint }
+
+// GoString names the endpoint only.
+func (l Login) GoString() string { return l.String() }
+
+// LogValue names the endpoint only.
 func (l Login) LogValue() slog.Value { return slog.StringValue(l.String()) }
 
 // expiring gives a short-lived token half of its life.

@@ -280,7 +280,7 @@ func FuzzTokenMessage(f *testing.F) {
 				t.Fatalf("%q became %q", text, encoded)
 			}
 		}
-		reply, login, err := readAnswer(testConfig(), respond(200, text), Login{}, time.Now())
+		reply, login, err := readAnswer(testConfig(), respond(200, text), Login{}, time.Now()) //nolint:bodyclose // readAnswer does
 		if login == nil || login.Access != token && login.Refresh != token {
 			return
 		}
