@@ -71,18 +71,18 @@ func TestBlockedRequestSaysHowToAllowItAndRulesApplyAtOnce(t *testing.T) {
 	get := func(sandbox, name string) string { return u.sh(sandbox, "curl -sS -w ' %{http_code}' "+docs.url(name)) }
 	follow := func(answer string) {
 		t.Helper()
-		_, command, found := strings.Cut(answer, "sbx policy ")
-		if !found {
+		commands := strings.Split(answer, "sbx policy ")
+		if len(commands) < 2 {
 			t.Fatalf("no command in: %s", answer)
 		}
-		line, _, _ := strings.Cut(command, "\n")
+		line, _, _ := strings.Cut(commands[len(commands)-1], "\n")
 		window := u.terminal(24, 100, append([]string{"policy"}, strings.Fields(line)...)...)
 		window.send("y\r")
 		equal(t, "exit code of sbx policy "+line, window.wait(), 0)
 	}
 
 	blocked := get("box", "docs.test")
-	contains(t, blocked, "Blocked by network policy: domain docs.test:"+docs.port, " 403")
+	contains(t, blocked, "Approval required for docs.test:"+docs.port, " 403")
 	follow(blocked)
 	equal(t, "after the suggested command", get("box", "docs.test"), "hello 200")
 	contains(t, get("other", "docs.test"), " 403")
