@@ -126,7 +126,7 @@ func TestOneLoginServesAllSandboxes(t *testing.T) {
 	t.Log("a stranger's token")
 	contains(t, u.sh("first", "curl -sS -H 'Authorization: Bearer stranger' "+login+"/info"), "secret.passForeignTokens")
 	equal(t, "by default", sent("second", "stranger"), access)
-	contains(t, u.run("policy", "log", "--requests", "--json").String(), "overwrote")
+	contains(t, u.must("policy", "log", "--requests", "--json"), "overwrote")
 	u.must("settings", "set", "secret.passForeignTokens", `["acme"]`)
 	equal(t, "with the setting", sent("second", "stranger"), "stranger")
 	u.must("settings", "set", "secret.passForeignTokens", `[]`)
