@@ -1,0 +1,6 @@
+package signature
+
+func WithTUFRoot(s Service, root []byte) Service {
+	s.tufRoot = root
+	return s
+}

@@ -1,0 +1,22 @@
+# A function that the other scripts source, after packages.sh, to get the
+# programs that tests compare sbx with. It prints to stderr only.
+
+# need_tool NAME VERSION GO_PACKAGE puts that version first on PATH, from a copy
+# in the user's cache.
+need_tool() {
+	local name=$1 version=$2 package=$3
+	local folder=${XDG_CACHE_HOME:-$HOME/.cache}/sbx-dev/$name-$version
+	if [ ! -x "$folder/bin/$name" ]; then
+		say "Installing $name $version in $folder"
+		if ! { have micromamba && micromamba create --quiet --yes --prefix "$folder" --override-channels --channel conda-forge "$name=$version" >&2; }; then
+			GOBIN=$folder/bin go install "$package@v$version" >&2 ||
+				fail "could not install $name $version" "fix the problem reported above, then try again"
+		fi
+	fi
+	export PATH=$folder/bin:$PATH
+}
+
+need_tools() {
+	need_tool cosign 3.0.4 github.com/sigstore/cosign/v3/cmd/cosign
+	need_tool oras 1.2.3 oras.land/oras/cmd/oras
+}
