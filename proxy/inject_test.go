@@ -130,6 +130,17 @@ func TestHeaderGoesToTheServiceWhosePlaceholderItHolds(t *testing.T) {
 	}
 }
 
+func TestCredentialWithAPathGoesToThatPathOnly(t *testing.T) {
+	w, c := newWorld(t), bearer()
+	c.Path = "/token"
+	w.bind(c)
+	w.serveWeb(tellCredential)
+	client := w.client(true)
+	for path, want := range map[string]bool{"/token?scope=a": true, "/": false, "/token/x": false, "/token/../x": false, "//token": false} {
+		get(client, "https://api.test"+path).expect(t, http.StatusOK, fmt.Sprint("credential=", want))
+	}
+}
+
 func TestSecretAddedLaterIsInjectedAtOnce(t *testing.T) {
 	w := newWorld(t)
 	w.bind()
