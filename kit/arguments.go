@@ -11,7 +11,11 @@ import (
 )
 
 // arguments holds the values on offer to kits, by "name" or "KIT.name".
-type arguments struct{ given, remembered map[string]string }
+type arguments struct {
+	given, remembered map[string]string
+	// unbound is [spec.ParseOptions.Unbound].
+	unbound bool
+}
 
 func (a arguments) lookup(kit, name string) (string, bool) {
 	for _, values := range []map[string]string{a.given, a.remembered} {

@@ -27,7 +27,7 @@ func builtinSource(name string) (Source, bool) {
 	if !slices.Contains(Builtins(), name) {
 		return Source{}, false
 	}
-	source := Source{Reference: name, SpecName: "spec.yaml", Files: []File{}}
+	source := Source{Reference: name, Origin: Origin{Kind: OriginBuiltin, Location: name}, SpecName: "spec.yaml", Files: []File{}}
 	root := "builtin/" + name
 	err := fs.WalkDir(embedded, root, func(full string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {

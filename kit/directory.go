@@ -4,15 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
-	"syscall"
 
 	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/kit/internal/vfs"
 	"github.com/sbx/sbx/spec"
 )
 
@@ -22,12 +21,12 @@ const maxUnreadable = 200
 // maxFolderLinks stops links to folders from multiplying a small tree.
 const maxFolderLinks = 100
 
-var errTooLarge = errors.New("too large")
+var errTooLarge = vfs.ErrTooLarge
 
 // directoryReader copies a kit's folder into a Source. Every access goes
 // through root, so no link leads out of the folder.
 type directoryReader struct {
-	root     *os.Root
+	root     folder
 	source   Source
 	problems spec.Problems
 	tree
@@ -47,7 +46,11 @@ type tree struct {
 	bytes       int64
 }
 
-func loadDirectory(ctx context.Context, dir string, args arguments) (loaded, error) {
+func loadDirectory(ctx context.Context, dir string, options LoadOptions) (loaded, error) {
+	origin := Origin{Kind: OriginDirectory, Location: dir}
+	if err := options.admit(origin); err != nil {
+		return loaded{}, err
+	}
 	// A kit's "../base" is beside the kit itself, not beside a link to it.
 	home, err := filepath.EvalSymlinks(dir)
 	if err != nil {
@@ -58,7 +61,15 @@ func loadDirectory(ctx context.Context, dir string, args arguments) (loaded, err
 		return loaded{}, unreadableKit(err)
 	}
 	defer func() { _ = root.Close() }()
-	d := directoryReader{root: root, source: Source{Reference: dir, Files: []File{}}}
+	kit, err := readFolder(ctx, diskFolder{root}, Source{Reference: dir, Origin: origin}, options.arguments())
+	kit.home = home
+	return kit, err
+}
+
+// readFolder fills in source, which has only its labels.
+func readFolder(ctx context.Context, root folder, source Source, args arguments) (_ loaded, err error) {
+	source.Files = []File{}
+	d := directoryReader{root: root, source: source}
 
 	names := []string{"spec.yaml", "spec.yml"}
 	found := slices.IndexFunc(names, d.exists)
@@ -74,8 +85,13 @@ func loadDirectory(ctx context.Context, dir string, args arguments) (loaded, err
 	case err != nil:
 		d.unreadable(d.source.SpecName, err)
 	default:
-		parsed, problems = parseSpec(d.source, args)
+		if parsed, problems = parseSpec(d.source, args); parsed == nil {
+			// A kit is packed and signed whole even while its arguments lack values.
+			args = unbound
+			parsed, _ = parseSpec(d.source, args)
+		}
 	}
+	d.readSignature()
 	if d.exists("files") {
 		d.source.Files = d.readTree(ctx, tree{top: "files", tooManyFiles: tooManyFiles(), tooManyBytes: tooManyBytes()})
 	}
@@ -88,7 +104,21 @@ func loadDirectory(ctx context.Context, dir string, args arguments) (loaded, err
 	if len(d.problems) > 0 {
 		return loaded{}, slices.Concat(problems, d.problems, checkFiles(d.source))
 	}
-	return loaded{source: d.source, spec: parsed, home: home}, nil
+	return loaded{source: d.source, spec: parsed, unbound: args.unbound}, nil
+}
+
+func (d *directoryReader) readSignature() {
+	if kind := d.source.Origin.Kind; (kind != OriginDirectory && kind != OriginGit) || !d.exists(SignatureFile) {
+		return
+	}
+	switch bundle, _, err := d.readFile(SignatureFile, MaxAttachmentBytes); {
+	case errors.Is(err, errTooLarge):
+		d.problem(SignatureFile, fmt.Sprintf("is larger than %d KiB, so it is no signature; remove it, or sign the kit again", MaxAttachmentBytes>>10))
+	case err != nil:
+		d.unreadable(SignatureFile, err)
+	default:
+		d.source.Signatures = [][]byte{bundle}
+	}
 }
 
 func (d *directoryReader) readTree(ctx context.Context, t tree) []File {
@@ -105,7 +135,7 @@ func (d *directoryReader) exists(name string) bool {
 
 func (d *directoryReader) explainMissingSpec() error {
 	const maxCandidates = 200
-	names, _ := d.list(".", maxCandidates) // Only the advice depends on it.
+	names, _ := d.root.List(".", maxCandidates) // Only the advice depends on it.
 	for _, name := range names {
 		if extension := path.Ext(name); extension != ".yaml" && extension != ".yml" {
 			continue
@@ -117,8 +147,10 @@ func (d *directoryReader) explainMissingSpec() error {
 	}
 	err := fmt.Errorf("%w: %q holds no spec.yaml", ErrNotFound, d.source.Reference)
 	for _, name := range names {
-		if _, statErr := d.root.Lstat(name + "/spec.yaml"); statErr == nil {
+		if _, statErr := d.root.Lstat(name + "/spec.yaml"); statErr == nil && d.source.Origin.Kind == OriginDirectory {
 			return hint.With(err, "a folder inside it does: %s", shellWord(d.source.locate(name)))
+		} else if statErr == nil && d.source.Origin.Kind == OriginGit {
+			return hint.With(err, "the folder %.100q inside it does; name the kit's folder with dir=, after the #", name)
 		}
 	}
 	return hint.With(err, "give the kit's own folder; docs/kits.md shows how to write a kit")
@@ -145,10 +177,10 @@ func (d *directoryReader) walk(ctx context.Context, name string, parents []fs.Fi
 		d.unreadable(name, err)
 	case !info.IsDir():
 		d.addFile(name)
-	case slices.ContainsFunc(parents, func(parent fs.FileInfo) bool { return os.SameFile(parent, info) }):
+	case slices.ContainsFunc(parents, func(parent fs.FileInfo) bool { return d.root.Same(parent, info) }):
 		d.problem(name, "this link leads back to a folder that contains it; remove it")
 	default:
-		children, err := d.list(name, d.entries+1)
+		children, err := d.root.List(name, d.entries+1)
 		if err != nil {
 			d.unreadable(name, err)
 		}
@@ -191,55 +223,12 @@ func (d *directoryReader) addFile(name string) {
 	}
 }
 
-// open does not block, even on a FIFO that has just replaced the file.
-func (d *directoryReader) open(name string) (*os.File, error) {
-	return d.root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-}
-
-func (d *directoryReader) list(name string, limit int) ([]string, error) {
-	dir, err := d.open(name)
-	if err != nil {
-		return nil, err
+func (d *directoryReader) readFile(name string, limit int64) ([]byte, uint32, error) {
+	content, mode, err := d.root.Read(name, limit)
+	if mode&0o111 != 0 {
+		return content, modeExecutable, err
 	}
-	defer func() { _ = dir.Close() }()
-	names, err := dir.Readdirnames(limit)
-	if errors.Is(err, io.EOF) {
-		err = nil
-	}
-	slices.Sort(names)
-	return names, err
-}
-
-func (d *directoryReader) readFile(name string, limit int64) (content []byte, mode uint32, err error) {
-	// Merely opening a device can have effects, so look first.
-	info, err := d.root.Stat(name)
-	if err != nil {
-		return nil, 0, err
-	}
-	if !info.Mode().IsRegular() {
-		return nil, 0, errors.New("it is not a regular file, and a kit holds no pipes, sockets or devices")
-	}
-	if info.Size() > limit {
-		return nil, 0, errTooLarge
-	}
-	file, err := d.open(name)
-	if err != nil {
-		return nil, 0, err
-	}
-	defer func() { _ = file.Close() }()
-	if opened, err := file.Stat(); err != nil || !os.SameFile(info, opened) || !opened.Mode().IsRegular() {
-		return nil, 0, errors.New("it changed while the kit was being read")
-	}
-	if content, err = io.ReadAll(io.LimitReader(file, limit+1)); err != nil {
-		return nil, 0, err
-	}
-	if int64(len(content)) > limit {
-		return nil, 0, errTooLarge
-	}
-	if info.Mode()&0o111 != 0 {
-		return content, modeExecutable, nil
-	}
-	return content, modePlain, nil
+	return content, modePlain, err
 }
 
 func (d *directoryReader) unreadable(name string, err error) {

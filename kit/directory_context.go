@@ -47,8 +47,8 @@ func (d *directoryReader) readContext(ctx context.Context, build *spec.Build) *B
 		switch {
 		case relative == ignoreFile || relative == dockerfile:
 			return false, false
-		case name == ".git" || name == "kit.sig.bundle":
-			// Cloning or signing a kit must not change its digest.
+		case name == ".git" || name == embeddedFolder || path.Base(name) == SignatureFile:
+			// Cloning, packing or signing a kit must not change its digest.
 			return true, true
 		}
 		itself, err := matcher.MatchesOrParentMatches(relative)

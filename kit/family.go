@@ -28,6 +28,8 @@ func (b *budget) spend(source Source, files []File) error {
 		b.bytes += sizeOf(source.Context.Files)
 	}
 	switch {
+	case len(source.Signatures) > MaxAttachments || slices.ContainsFunc(source.Signatures, func(bundle []byte) bool { return len(bundle) > MaxAttachmentBytes }):
+		return hint.With(fmt.Errorf("a kit has at most %d signatures, of %d KiB each", MaxAttachments, MaxAttachmentBytes>>10), "load the kit again")
 	case b.kits > MaxKits:
 		return tooManyKits()
 	case b.bytes > MaxTotalBytes:
@@ -166,11 +168,11 @@ func (o *opener) take(stored *[]Source, declaring *Kit, field, reference, kind s
 	source, found := builtinSource(reference)
 	if !found && len(*stored) > 0 {
 		source, *stored = (*stored)[0], (*stored)[1:]
-		found = source.DeclaredAs == "" || source.DeclaredAs == reference
+		found = source.DeclaredAs == "" || source.DeclaredAs == Redact(reference)
 	}
 	if !found {
 		o.problems = append(o.problems, declaring.Spec.ProblemAt(field,
-			"%.200q is not a built-in kit, and was not loaded with this one; load the kit again, with the same arguments", reference))
+			"%.200q is not a built-in kit, and was not loaded with this one; load the kit again, with the same arguments", Redact(reference)))
 		return nil
 	}
 	kit := o.open(source)

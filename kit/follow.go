@@ -29,7 +29,7 @@ func (f *follower) follow(ctx context.Context, kit *loaded, below []*loaded, opt
 		}
 	}
 	for i, reference := range kit.spec.Mixins {
-		if slices.Contains(Builtins(), reference) {
+		if kit.skips(reference, options) {
 			continue
 		}
 		mixin, err := readDeclared(ctx, kit, fmt.Sprintf("mixins[%d]", i), reference, options)
@@ -47,7 +47,7 @@ func (f *follower) follow(ctx context.Context, kit *loaded, below []*loaded, opt
 
 // followParent loads the parent of kit, which is the last of chain.
 func (f *follower) followParent(ctx context.Context, kit *loaded, chain []*loaded, options LoadOptions) error {
-	if slices.Contains(Builtins(), kit.spec.Extends) {
+	if kit.skips(kit.spec.Extends, options) {
 		return nil
 	}
 	parent, err := readDeclared(ctx, kit, "extends", kit.spec.Extends, options)
@@ -72,13 +72,18 @@ func (f *follower) followParent(ctx context.Context, kit *loaded, chain []*loade
 	return nil
 }
 
+// skips reports whether a kit that k names is not to be stored in it.
+func (k *loaded) skips(reference string, options LoadOptions) bool {
+	return slices.Contains(Builtins(), reference) || (k.unbound && varies(reference)) || (options.coveredOnly && !isFixedPath(reference))
+}
+
 // readDeclared reads the kit that a field names, and places a failure at that field.
 func readDeclared(ctx context.Context, declaring *loaded, field, reference string, options LoadOptions) (loaded, error) {
-	kit, err := read(ctx, reference, options)
+	kit, err := declaring.readNamed(ctx, reference, options)
 	var problems spec.Problems
 	switch {
 	case err == nil:
-		kit.source.DeclaredAs = reference
+		kit.source.DeclaredAs = Redact(reference)
 		return kit, nil
 	case errors.As(err, &problems):
 		return loaded{}, err

@@ -13,11 +13,12 @@ import (
 
 	"github.com/sbx/sbx/internal/hint"
 	"github.com/sbx/sbx/internal/plaintext"
+	"github.com/sbx/sbx/kit/internal/transfer"
 	"github.com/sbx/sbx/spec"
 )
 
 // ErrNotFound is wrapped by the error for a reference that leads to no kit.
-var ErrNotFound = errors.New("kit not found")
+var ErrNotFound = transfer.ErrNotFound
 
 // LoadOptions adjusts [Load].
 type LoadOptions struct {
@@ -27,13 +28,23 @@ type LoadOptions struct {
 	// read a spec's parent, mixins and build context. It ignores unknown ones,
 	// which may be meant for another kit.
 	Args, Remembered map[string]string
+	// Remote says how to fetch git and registry references.
+	Remote Remote
+	// Admit, when set, is called before each kit is read or fetched: parents,
+	// mixins, embedded kits and cached copies too, but no built-in kit. Its
+	// error ends the load, and is wrapped by Load's.
+	Admit func(Origin) error
+
+	// coveredOnly reads just what a signature covers, with no arguments.
+	coveredOnly bool
 }
 
-// Load reads the kit that reference names: a bare word is a built-in kit, and
-// a directory starts with "./", "../", "/" or "file://".
+// Load reads the kit that reference names: a bare word is a built-in kit, a
+// directory or a ZIP starts with "./", "../", "/" or "file://", a git reference
+// starts with "git+", and HOST/PATH:TAG or NAMESPACE/KIT:TAG is in a registry.
 //
 // It also reads the kit's build context, parents and mixins, unless the spec
-// is invalid.
+// is invalid. While an argument lacks a value, it reads those that depend on none.
 //
 // It leaves validation to [Open]. But when some of the kit's files cannot be
 // read, the error is a spec.Problems that also holds all that Open would find.
@@ -56,10 +67,22 @@ type loaded struct {
 	// home is the same for every reference to the kit, and is where its
 	// relative references start.
 	home string
+	// unbound says that spec was read without its arguments.
+	unbound bool
+	// carrier is nil for a kit on disk. Dir is the kit's folder in it.
+	carrier *carrier
+	dir     string
 }
 
 func (o LoadOptions) arguments() arguments {
-	return arguments{given: o.Args, remembered: o.Remembered}
+	return arguments{given: o.Args, remembered: o.Remembered, unbound: o.coveredOnly}
+}
+
+func (o LoadOptions) admit(origin Origin) error {
+	if o.Admit == nil {
+		return nil
+	}
+	return o.Admit(origin)
 }
 
 // read fetches one kit by any form of reference.
@@ -67,7 +90,7 @@ func read(ctx context.Context, reference string, options LoadOptions) (loaded, e
 	if strings.HasPrefix(reference, "file://") {
 		address, err := url.Parse(reference)
 		if err != nil || address.Path == "" || (address.Host != "" && address.Host != "localhost") || strings.ContainsAny(reference, "?#") {
-			return loaded{}, hint.With(fmt.Errorf("%q is not the URL of a local folder", reference), "write file:///absolute/path, or the path alone")
+			return loaded{}, hint.With(fmt.Errorf("%q is not the URL of a local folder", Redact(reference)), "write file:///absolute/path, or the path alone")
 		}
 		return loadPath(ctx, address.Path, options)
 	}
@@ -76,6 +99,12 @@ func read(ctx context.Context, reference string, options LoadOptions) (loaded, e
 	}
 	if source, ok := builtinSource(reference); ok {
 		return loaded{source: source}, nil
+	}
+	if isGit(reference) {
+		return loadGit(ctx, reference, options)
+	}
+	if isOCI(reference) {
+		return loadOCI(ctx, reference, options)
 	}
 	return loaded{}, explainUnknown(reference, options)
 }
@@ -89,19 +118,18 @@ func explainUnknown(reference string, options LoadOptions) error {
 		return hint.With(fmt.Errorf("%w: %q is not a built-in agent, and a path starts with ./", ErrNotFound, reference),
 			"to use the local one, write %s", shellWord("./"+reference))
 	}
+	return explainName(reference)
+}
+
+func explainName(reference string) error {
 	if strings.HasPrefix(reference, "~") {
 		return hint.With(fmt.Errorf("%w: the shell did not expand the ~ in %q", ErrNotFound, reference), "write $HOME in place of ~")
 	}
 	if strings.ContainsAny(reference, "/:@") {
-		return unsupportedReference(reference, "a git or registry reference")
+		return explainAddress(reference)
 	}
 	return hint.With(fmt.Errorf("%w: there is no built-in agent %q", ErrNotFound, reference),
 		"choose one of %s, or give a kit's folder, such as ./my-kit", strings.Join(Builtins(), ", "))
-}
-
-func unsupportedReference(reference, kind string) error {
-	return hint.With(fmt.Errorf("%w: %q is %s, which this version of sbx does not load", ErrNotFound, reference, kind),
-		"put the kit in a folder and give its path, starting with ./ or /")
 }
 
 func loadPath(ctx context.Context, path string, options LoadOptions) (loaded, error) {
@@ -120,14 +148,14 @@ func loadPath(ctx context.Context, path string, options LoadOptions) (loaded, er
 	case err != nil:
 		return loaded{}, unreadableKit(err)
 	case info.IsDir():
-		return loadDirectory(ctx, absolute, options.arguments())
+		return loadDirectory(ctx, absolute, options)
 	case extension == ".zip":
-		return loaded{}, unsupportedReference(path, "a ZIP file")
+		return loadZIP(ctx, absolute, options)
 	case extension == ".yaml" || extension == ".yml":
 		return loaded{}, hint.With(fmt.Errorf("%w: %q is a file, and a kit is the folder that holds spec.yaml", ErrNotFound, absolute),
 			"give the folder: %s", shellWord(filepath.Dir(absolute)))
 	default:
-		return loaded{}, hint.With(fmt.Errorf("%w: %q is not a folder", ErrNotFound, absolute), "give a folder that holds spec.yaml")
+		return loaded{}, hint.With(fmt.Errorf("%w: %q is not a folder", ErrNotFound, absolute), "give a folder that holds spec.yaml, or a file whose name ends in .zip")
 	}
 }
 

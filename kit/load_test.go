@@ -29,7 +29,8 @@ func TestLoadFollowsLinksAndNormalisesModes(t *testing.T) {
 	must(t, os.Symlink("../../scripts", dir+"/files/home/bin"))
 
 	source := load(t, (&url.URL{Scheme: "file", Path: dir}).String())
-	want := kit.Source{Reference: dir, SpecName: "spec.yaml", Spec: []byte(mixinSpec), Files: []kit.File{
+	origin := kit.Origin{Kind: kit.OriginDirectory, Location: dir}
+	want := kit.Source{Reference: dir, Origin: origin, SpecName: "spec.yaml", Spec: []byte(mixinSpec), Files: []kit.File{
 		{Path: "files/home/bin/run", Mode: 0o755, Content: []byte("#!/bin/sh\n")},
 		{Path: "files/home/private", Mode: 0o644, Content: []byte("x")},
 	}}

@@ -73,7 +73,7 @@ func openOne(source Source, args arguments) (*Kit, spec.Problems) {
 	info := Info{
 		Name: parsed.Name, Role: RoleMixin, Kind: parsed.Kind, Version: parsed.Version,
 		Reference: source.Reference, Digest: source.Digest(), Privileged: parsed.Security.Privileged,
-		Given: args.offeredTo(parsed),
+		Pinned: source.Origin.Pinned, Given: args.offeredTo(parsed),
 	}
 	if parsed.Kind == spec.KindSandbox {
 		info.Role = RoleAgent
@@ -92,7 +92,7 @@ func parseSpec(source Source, args arguments) (*spec.Spec, spec.Problems) {
 	if source.SpecName != "spec.yaml" && source.SpecName != "spec.yml" {
 		return nil, spec.Problems{{File: file, Message: "a kit's spec is called spec.yaml or spec.yml"}}
 	}
-	return spec.Parse(source.Spec, spec.ParseOptions{File: file, Args: args.lookup})
+	return spec.Parse(source.Spec, spec.ParseOptions{File: file, Args: args.lookup, Unbound: args.unbound})
 }
 
 // isCopied reports whether a file of a Source goes into a sandbox.

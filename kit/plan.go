@@ -75,6 +75,8 @@ type Info struct {
 	Version   string `json:"version"`
 	Reference string `json:"reference"`
 	Digest    string `json:"digest"`
+	// Pinned is [Origin.Pinned]: the commit or manifest that a fetched kit came from.
+	Pinned string `json:"pinned,omitempty"`
 	// Builtin is true when the kit's bytes are those of an embedded kit.
 	Builtin bool `json:"builtin"`
 	// Privileged is true when this kit asks for privileged mode.

@@ -33,9 +33,10 @@ const (
 // Source is the bytes of one kit and of the kits that it names. It may come
 // from anywhere: [Open] checks all of it.
 type Source struct {
-	// Reference is a built-in kit's name or an absolute path. It is only a
-	// label, and earns the kit no trust.
+	// Reference is a built-in kit's name, an absolute path, or a git or registry
+	// reference without credentials. It is only a label, and earns the kit no trust.
 	Reference string `json:"reference"`
+	Origin    Origin `json:"origin,omitzero"`
 	// SpecName is "spec.yaml" or "spec.yml".
 	SpecName string `json:"spec_name"`
 	Spec     []byte `json:"spec"`
@@ -43,13 +44,18 @@ type Source struct {
 	Files []File `json:"files"`
 	// Context is nil unless the kit has a sandbox.build whose Dockerfile exists.
 	Context *BuildContext `json:"context,omitempty"`
+	// Signatures are Sigstore bundles, not yet verified: the [SignatureFile] of
+	// a directory or git kit, or the referrers of an OCI kit.
+	Signatures [][]byte `json:"signatures,omitempty"`
+	// Artifact is set for an OCI kit.
+	Artifact *Artifact `json:"artifact,omitempty"`
 
 	// Parent is the kit that this one extends. A built-in kit is never stored
 	// here or in Mixins: it comes from the binary that composes the plan.
 	Parent *Source `json:"parent,omitempty"`
 	// Mixins are the kits that the spec's mixins field names, in order.
 	Mixins []Source `json:"mixins,omitempty"`
-	// DeclaredAs is how the declaring kit named this parent or mixin.
+	// DeclaredAs is how the declaring kit named this parent or mixin, after [Redact].
 	DeclaredAs string `json:"declared_as,omitempty"`
 }
 
