@@ -93,7 +93,7 @@ func parentReference(ctx context.Context, reference, folder string) (string, err
 		return "", err
 	case !headingOf(parent).isAgent():
 		return "", hint.With(fmt.Errorf("%s is not a sandbox kit", reference), "--extends takes an agent; list the built-in ones with: sbx kit ls")
-	case isBuiltin(parent):
+	case isBuiltin(parent), kit.IsRemote(parent.Reference):
 		return parent.Reference, nil
 	}
 	relative, err := filepath.Rel(folder, parent.Reference)

@@ -41,7 +41,9 @@ func withoutAlias(reference string) string {
 	return reference
 }
 
-func isBuiltin(source kit.Source) bool { return !filepath.IsAbs(source.Reference) }
+func isBuiltin(source kit.Source) bool {
+	return !filepath.IsAbs(source.Reference) && !kit.IsRemote(source.Reference)
+}
 
 // heading is what a spec says of itself, which can be read before its
 // arguments have values.
