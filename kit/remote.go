@@ -141,6 +141,8 @@ func (e *exchange) failed(verb string, err error) error {
 	switch {
 	case hint.Of(err) != "" || errors.Is(err, context.Canceled):
 		return err
+	case !errors.Is(err, ErrOffline) && e.pinned && verb == "fetch":
+		return hint.With(err, "check your network and the settings for a company proxy; a copy in the cache loads with --offline")
 	case !errors.Is(err, ErrOffline):
 		return hint.With(err, "check the address, your network, and the settings for a company proxy and its certificates")
 	case verb != "fetch":

@@ -131,13 +131,13 @@ func requestFor(refs *packp.AdvRefs, commit plumbing.Hash) (*packp.UploadPackReq
 			tips = append(tips, hash)
 		}
 	}
-	if (refs.Head != nil && *refs.Head == commit) || (request.Wants == nil && offers(capability.AllowReachableSHA1InWant)) {
+	if (refs.Head != nil && *refs.Head == commit) || (len(request.Wants) == 0 && offers(capability.AllowReachableSHA1InWant)) {
 		request.Wants = []plumbing.Hash{commit}
 	}
 	switch {
-	case request.Wants == nil && tips == nil:
+	case len(request.Wants) == 0 && tips == nil:
 		return nil, noCommit(commit)
-	case request.Wants == nil:
+	case len(request.Wants) == 0:
 		plumbing.HashesSort(tips)
 		request.Wants = slices.Compact(tips)
 	case offers(capability.Shallow):

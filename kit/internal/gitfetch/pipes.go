@@ -90,7 +90,7 @@ func (r *Repository) sshCommand() []string {
 // account's, as in many CI jobs.
 func movedHomeOptions() (options []string) {
 	home := os.Getenv("HOME")
-	if account, err := user.Current(); home == "" || (err == nil && account.HomeDir == home && isAccountHome(account)) {
+	if account, err := user.Current(); home == "" || (err == nil && account.HomeDir == home) {
 		return nil
 	}
 	add := func(name string, option func(path string) []string) {
@@ -105,12 +105,6 @@ func movedHomeOptions() (options []string) {
 		add(name, func(path string) []string { return []string{"-i", path} })
 	}
 	return options
-}
-
-// isAccountHome looks again, because without cgo user.Current may only repeat $HOME.
-func isAccountHome(current *user.User) bool {
-	account, err := user.LookupId(current.Uid)
-	return err != nil || account.HomeDir == current.HomeDir
 }
 
 // explainComplaint goes by text, since ssh and git have one status for all failures.

@@ -119,7 +119,7 @@ func (r *Repository) listReferrers(ctx context.Context, to digest.Digest, artifa
 	err := r.do(ctx, func(repository *remote.Repository) error {
 		err := list(repository)
 		// Not every registry that lacks the API says so with a 404.
-		lacking := []int{http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusNotAcceptable, http.StatusNotImplemented}
+		lacking := []int{http.StatusBadRequest, http.StatusForbidden, http.StatusMethodNotAllowed, http.StatusNotAcceptable, http.StatusNotImplemented}
 		if slices.Contains(lacking, statusOf(err)) && repository.SetReferrersCapability(false) == nil {
 			return list(repository)
 		}
