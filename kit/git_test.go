@@ -53,7 +53,7 @@ func TestGitTransports(t *testing.T) {
 				at("absent"): "no branch or tag", at(strings.Repeat("1", 40)): "has no commit", at("main") + "x": "not in the repository",
 				server.Reference: "with dir=", server.Reference + "x": "check the",
 			} {
-				if err := wantRefusal(t, reference, uncached, want); !errors.Is(err, kit.ErrNotFound) {
+				if err := refusalOf(t, reference, uncached, want); !errors.Is(err, kit.ErrNotFound) {
 					t.Errorf("not ErrNotFound: %v", err)
 				}
 			}
@@ -93,7 +93,7 @@ func TestGitOverHTTPSLoginsAndRetries(t *testing.T) {
 	}
 	wantRefusal(t, server.Reference, kit.Remote{}, "certificate")
 	wantRefusal(t, server.Reference, remote, "git credential helper")
-	if err := wantRefusal(t, withLogin("hunter2"), remote, "wants a login"); strings.Contains(err.Error(), "hunter2") {
+	if err := refusalOf(t, withLogin("hunter2"), remote, "wants a login"); strings.Contains(err.Error(), "hunter2") {
 		t.Error(err)
 	}
 	dir := folderOf(t, map[string]string{"spec.yaml": agentHeading + "name: a\nextends: shell\nargs: {m: {required: true}}\nmixins: ['${{ kit.args.m }}']"})

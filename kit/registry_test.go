@@ -72,7 +72,7 @@ func TestRegistries(t *testing.T) {
 			if again := push(t, pulled, tag+"b", remote); again.Pinned != pushed.Pinned {
 				t.Error("the same kit has another digest")
 			}
-			if err := wantRefusal(t, tag, offline, "may have moved", pushed.Pinned); !errors.Is(err, kit.ErrOffline) {
+			if err := refusalOf(t, tag, offline, "may have moved", pushed.Pinned); !errors.Is(err, kit.ErrOffline) {
 				t.Error("not ErrOffline")
 			}
 			wantRefusal(t, strings.Replace(pushed.Pinned, "/team/", "/trusted/", 1), offline, "no whole copy")
@@ -92,7 +92,7 @@ func TestRegistries(t *testing.T) {
 			if !bytes.Equal(payloadOf(t, pulledOld), moved.Manifest) || pulledOld.Signatures != nil {
 				t.Error("the v1 kit has a wrong payload, or another kit's signatures")
 			}
-			if err := wantRefusal(t, tag+"absent", remote, "check the name and the tag"); !errors.Is(err, kit.ErrNotFound) {
+			if err := refusalOf(t, tag+"absent", remote, "check the name and the tag"); !errors.Is(err, kit.ErrNotFound) {
 				t.Error("not ErrNotFound")
 			}
 		})

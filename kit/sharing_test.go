@@ -46,8 +46,13 @@ func loadWith(t testing.TB, reference string, remote kit.Remote) kit.Source {
 	return source
 }
 
-// wantRefusal loads reference, and looks for each of want in the error and its hint.
-func wantRefusal(t *testing.T, reference string, remote kit.Remote, want ...string) error {
+func wantRefusal(t *testing.T, reference string, remote kit.Remote, want ...string) {
+	t.Helper()
+	_ = refusalOf(t, reference, remote, want...)
+}
+
+// refusalOf loads reference, and looks for each of want in the error and its hint.
+func refusalOf(t *testing.T, reference string, remote kit.Remote, want ...string) error {
 	t.Helper()
 	_, err := kit.Load(t.Context(), reference, kit.LoadOptions{Remote: remote})
 	wantText(t, err, want...)

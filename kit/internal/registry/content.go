@@ -67,7 +67,7 @@ func (r *Repository) Blob(ctx context.Context, want ocispec.Descriptor, before, 
 			return nil, err
 		}
 		defer func() { _ = body.Close() }()
-		var from io.Reader = io.LimitReader(body, want.Size)
+		from := io.LimitReader(body, want.Size)
 		if total > 0 {
 			from = r.Observer.Count(from, before, total)
 		}
