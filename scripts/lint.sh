@@ -18,4 +18,5 @@ elif [ ! -x "$linter" ]; then
 		GOBIN=$folder/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$version"
 	fi
 fi
-exec "$linter" run --allow-parallel-runners "$@"
+# With the flags of `make build`, the linter reuses what that has compiled.
+CGO_ENABLED=0 GOFLAGS="${GOFLAGS:-} -trimpath" exec "$linter" run --allow-parallel-runners "$@"
