@@ -119,6 +119,15 @@ func (d *Display) Finish(err error) {
 	d.endStep("✓")
 }
 
+// Dismiss ends a display whose outcome is not known, and erases its live line.
+func (d *Display) Dismiss() {
+	close(d.stop)
+	d.ticking.Wait()
+	if d.live() {
+		fmt.Fprint(d.out, clearLine)
+	}
+}
+
 func (d *Display) live() bool { return d.options.Columns != nil }
 
 func (d *Display) endStep(mark string) {
