@@ -74,7 +74,7 @@ func (f *follower) followParent(ctx context.Context, kit *loaded, chain []*loade
 
 // skips reports whether a kit that k names is not to be stored in it.
 func (k *loaded) skips(reference string, options LoadOptions) bool {
-	return slices.Contains(Builtins(), reference) || (k.unbound && varies(reference)) || (options.coveredOnly && !isFixedPath(reference))
+	return slices.Contains(Builtins(), reference) || (k.unbound && varies(reference)) || (options.CoveredOnly && !isFixedPath(reference))
 }
 
 // readDeclared reads the kit that a field names, and places a failure at that field.

@@ -34,9 +34,9 @@ type LoadOptions struct {
 	// mixins, embedded kits and cached copies too, but no built-in kit. Its
 	// error ends the load, and is wrapped by Load's.
 	Admit func(Origin) error
-
-	// coveredOnly reads just what a signature covers, with no arguments.
-	coveredOnly bool
+	// CoveredOnly reads just what the kit's own signature covers, with no
+	// arguments. The result can be signed, but may lack kits that Open needs.
+	CoveredOnly bool
 }
 
 // Load reads the kit that reference names: a bare word is a built-in kit, a
@@ -75,7 +75,7 @@ type loaded struct {
 }
 
 func (o LoadOptions) arguments() arguments {
-	return arguments{given: o.Args, remembered: o.Remembered, unbound: o.coveredOnly}
+	return arguments{given: o.Args, remembered: o.Remembered, unbound: o.CoveredOnly}
 }
 
 func (o LoadOptions) admit(origin Origin) error {

@@ -178,7 +178,7 @@ func (s Source) checkArtifact(list []byte) error {
 
 // checkPacked reads files as Load would, and compares the result with list.
 func checkPacked(files []archive.File, label string, list []byte) error {
-	ctx, options := context.Background(), LoadOptions{coveredOnly: true}
+	ctx, options := context.Background(), LoadOptions{CoveredOnly: true}
 	kit, err := archiveCarrier(files, label, "").read(ctx, ".", label, Origin{}, options)
 	if err == nil {
 		err = new(follower).follow(ctx, &kit, nil, options)

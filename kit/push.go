@@ -39,6 +39,12 @@ type Pushed struct {
 // Push validates a kit as [Pack] does, and uploads it under a registry
 // reference's tag. The same kit gives the same digest. A v1 kit becomes a v1 artifact.
 func Push(ctx context.Context, source Source, reference string, remote Remote) (Pushed, error) {
+	return Publish(ctx, source, reference, remote, nil)
+}
+
+// Publish is [Push] with a step between uploading the kit and moving the tag, in
+// which to [Attach] its signature. If that step fails, the tag stays as it was.
+func Publish(ctx context.Context, source Source, reference string, remote Remote, beforeTag func(Pushed) error) (Pushed, error) {
 	parsed, err := parseOCI(reference)
 	if err != nil {
 		return Pushed{}, err
@@ -58,10 +64,21 @@ func Push(ctx context.Context, source Source, reference string, remote Remote) (
 	repository, e := remote.registry(parsed)
 	defer e.finish()
 	e.report(Progress{})
+	pushed := Pushed{Pinned: pinned.String(), Manifest: manifest}
+	if beforeTag != nil {
+		if err := repository.Push(ctx, manifest, blobs, ""); err != nil {
+			return Pushed{}, e.failed("push to", err)
+		}
+		e.finish()
+		if err := beforeTag(pushed); err != nil {
+			return Pushed{}, err
+		}
+		blobs = nil
+	}
 	if err := repository.Push(ctx, manifest, blobs, parsed.Tag); err != nil {
 		return Pushed{}, e.failed("push to", err)
 	}
-	return Pushed{Pinned: pinned.String(), Manifest: manifest}, nil
+	return pushed, nil
 }
 
 // Attachment is the one layer of a referrer.
