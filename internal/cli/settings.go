@@ -26,6 +26,9 @@ func newSettingsCommand(a *app) *cobra.Command {
 		Args: arguments(2, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.changeSetting(cmd.Context(), args[0], func(path string) (string, error) {
+				if err := settings.CheckUnfixed(args[0], args[1]); err != nil {
+					return "", err
+				}
 				if err := a.keepProxyPassword(cmd.Context(), args[0], args[1]); err != nil {
 					return "", err
 				}
@@ -172,6 +175,9 @@ func (a *app) changeSetting(ctx context.Context, key string, change func(path st
 	if record, err := loadSetting(key); err == nil {
 		if record.Source == settings.SourceVariable {
 			a.warn("%s is set in this shell, and overrides %s", record.EnvVar, key)
+		}
+		if record.Source == settings.SourceOrg {
+			a.note("%s stays fixed by your organisation, in %s", key, record.FixedAt)
 		}
 		if record.RequiresRestart {
 			a.note("this applies after: sbx daemon restart")

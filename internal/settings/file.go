@@ -75,6 +75,9 @@ func Set(path, key, value string) (warning string, err error) {
 	if err != nil {
 		return "", err
 	}
+	if err := CheckUnfixed(key, value); err != nil {
+		return "", err
+	}
 	parsed, err := d.fromText(value)
 	if err == nil && d.prepare != nil {
 		parsed, err = d.prepare(parsed)

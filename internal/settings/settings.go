@@ -1,5 +1,6 @@
-// Package settings reads and edits the user's settings. A variable beats the
-// stored value, which beats the default. The keys are in definitions.go.
+// Package settings reads and edits the user's settings. The administrator's
+// file beats a variable, which beats the stored value, which beats the default.
+// The keys are in definitions.go.
 package settings
 
 import (
@@ -9,9 +10,11 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"sync"
 
 	"github.com/sbx/sbx/internal/atomicfile"
 	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/internal/org"
 )
 
 // ErrUnknownKey is wrapped by errors about a key that does not exist.
@@ -22,6 +25,7 @@ const (
 	SourceDefault  = "default"
 	SourceStored   = "override"
 	SourceVariable = "env"
+	SourceOrg      = "org"
 )
 
 // Record is one setting, as `sbx settings --json` prints it.
@@ -34,6 +38,8 @@ type Record struct {
 	Default         any    `json:"default"`
 	EnvVar          string `json:"env_var"`
 	RequiresRestart bool   `json:"requires_restart"`
+	// FixedAt is the line of the administrator's file that decides the value, if one does.
+	FixedAt string `json:"fixed_at,omitempty"`
 }
 
 // Text returns the bare value, in the form that [Set] accepts.
@@ -50,16 +56,19 @@ func (r Record) Text() string {
 type Settings struct {
 	entries map[string]entry
 	hosts   map[string]netip.Addr
+	org     *org.File
 }
 
 type entry struct {
 	definition
 	value  any
 	source string
+	// fixedAt is FILE:LINE, for [SourceOrg].
+	fixedAt string
 }
 
 // Load reads the file at path, which may be missing, and applies overrides
-// from [Overrides].
+// from [Overrides] and the administrator's file.
 func Load(path string, overrides map[string]string) (*Settings, error) {
 	data, err := atomicfile.Read(path)
 	if err != nil {
@@ -69,7 +78,11 @@ func Load(path string, overrides map[string]string) (*Settings, error) {
 	if err != nil {
 		return nil, err
 	}
-	return stored.With(overrides)
+	f, err := loadFixed()
+	if err != nil {
+		return nil, err
+	}
+	return stored.under(f).With(overrides)
 }
 
 func parse(path string, data []byte) (*Settings, error) {
@@ -80,7 +93,7 @@ func parse(path string, data []byte) (*Settings, error) {
 	entries := map[string]entry{}
 	for _, d := range definitions() {
 		if !d.isFamily() {
-			entries[d.key] = entry{d, d.fallback, SourceDefault}
+			entries[d.key] = entry{definition: d, value: d.fallback, source: SourceDefault}
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(doc.values)) {
@@ -93,13 +106,13 @@ func parse(path string, data []byte) (*Settings, error) {
 			return nil, hint.With(fmt.Errorf("%s:%d: %s: %w", path, doc.lineOf(key), key, err),
 				"set it again, or run: sbx settings unset %s", key)
 		}
-		entries[key] = entry{d, value, SourceStored}
+		entries[key] = entry{definition: d, value: value, source: SourceStored}
 	}
-	return newSettings(entries), nil
+	return newSettings(entries, nil), nil
 }
 
-func newSettings(entries map[string]entry) *Settings {
-	s := &Settings{entries: entries, hosts: map[string]netip.Addr{}}
+func newSettings(entries map[string]entry, file *org.File) *Settings {
+	s := &Settings{entries: entries, hosts: map[string]netip.Addr{}, org: file}
 	for name, address := range valueOf[map[string]string](s, NetworkHosts) {
 		s.hosts[name], _ = netip.ParseAddr(address) // checkHosts has parsed it
 	}
@@ -125,7 +138,7 @@ func (s *Settings) With(overrides map[string]string) (*Settings, error) {
 	entries := maps.Clone(s.entries)
 	for _, d := range definitions() {
 		text := overrides[d.variable]
-		if d.variable == "" || text == "" {
+		if d.variable == "" || text == "" || s.Fixed(d.key) {
 			continue
 		}
 		value, err := d.checked(d.fromText(text))
@@ -135,9 +148,9 @@ func (s *Settings) With(overrides map[string]string) (*Settings, error) {
 		if err != nil {
 			return nil, hint.With(fmt.Errorf("variable %s: %w", d.variable, err), "correct it, or run: unset %s", d.variable)
 		}
-		entries[d.key] = entry{d, value, SourceVariable}
+		entries[d.key] = entry{definition: d, value: value, source: SourceVariable}
 	}
-	return newSettings(entries), nil
+	return newSettings(entries, s.org), nil
 }
 
 // Records lists the settings by key. Those with no effect here need all.
@@ -160,13 +173,13 @@ func (s *Settings) Record(key string) (Record, error) {
 	if err != nil {
 		return Record{}, err
 	}
-	return entry{d, d.fallback, SourceDefault}.record(), nil
+	return entry{definition: d, value: d.fallback, source: SourceDefault}.record(), nil
 }
 
 func (e entry) record() Record {
 	return Record{
 		Key: e.key, Value: e.value, Type: e.kind.name, Source: e.source,
-		Description: e.description, Default: e.fallback, EnvVar: e.variable, RequiresRestart: e.restart,
+		Description: e.description, Default: e.fallback, EnvVar: e.variable, RequiresRestart: e.restart, FixedAt: e.fixedAt,
 	}
 }
 
@@ -210,17 +223,48 @@ func (s *Settings) Strings(key string) []string { return slices.Clone(valueOf[[]
 // Hosts returns a copy of network.hosts. Names are in lower case, with no final dot.
 func (s *Settings) Hosts() map[string]netip.Addr { return maps.Clone(s.hosts) }
 
-// Watcher follows the settings file for a long-running process. It is safe for
-// concurrent use.
+// Watcher follows the user's and the administrator's files for a long-running
+// process. It is safe for concurrent use.
 type Watcher struct {
-	file *atomicfile.Watcher[*Settings]
+	file    *atomicfile.Watcher[*Settings]
+	orgFile *atomicfile.Watcher[*fixed]
+
+	mu             sync.Mutex
+	stored, merged *Settings
 }
 
 // NewWatcher reads nothing yet.
 func NewWatcher(path string) *Watcher {
-	return &Watcher{atomicfile.NewWatcher(path, func(data []byte) (*Settings, error) { return parse(path, data) })}
+	return &Watcher{
+		file:    atomicfile.NewWatcher(path, func(data []byte) (*Settings, error) { return parse(path, data) }),
+		orgFile: watchFixed(),
+	}
 }
 
-// Current returns the stored settings, with no overrides. While the file is
-// unchanged it costs one stat and returns the same pointer.
-func (w *Watcher) Current() (*Settings, error) { return w.file.Current() }
+// Current returns the settings with no overrides. While the files are
+// unchanged it costs a few stats and returns the same pointer.
+func (w *Watcher) Current() (*Settings, error) {
+	stored, err := w.file.Current()
+	if err != nil {
+		return nil, err
+	}
+	f, err := currentFixed(w.orgFile)
+	if err != nil {
+		return nil, err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if stored != w.stored || f.file != w.merged.org {
+		w.stored, w.merged = stored, stored.under(f)
+	}
+	return w.merged, nil
+}
+
+// Org is [Settings.Org], whatever state the user's own file is in.
+func (w *Watcher) Org() (*org.File, error) {
+	f, err := currentFixed(w.orgFile)
+	if err != nil {
+		return nil, err
+	}
+	return f.file, nil
+}

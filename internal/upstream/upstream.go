@@ -49,10 +49,19 @@ const (
 // Choose returns nil for direct connections. password returns what was stored
 // under [PasswordKey], or wraps [secret.ErrNotFound].
 func Choose(stored *settings.Settings, traffic Traffic, shell Variables, password func(secret.Key) (string, error)) (*proxy.Upstream, error) {
-	setting := func(key string) string { return cmp.Or(stored.String(key+string(traffic)), stored.String(key)) }
-	noProxy := cmp.Or(shell.OverrideNoProxy, setting(settings.NoProxy), shell.NoProxy)
+	setting := func(key, override, fallback string) string {
+		specific, general := stored.String(key+string(traffic)), stored.String(key)
+		switch {
+		case !stored.Fixed(key + string(traffic)):
+			return cmp.Or(override, specific, general, fallback)
+		case stored.Fixed(key): // nothing of the user's may get around the administrator's file
+			return cmp.Or(specific, general)
+		}
+		return specific
+	}
+	noProxy := setting(settings.NoProxy, shell.OverrideNoProxy, shell.NoProxy)
 	forHTTP, forHTTPS := shell.HTTP, shell.HTTPS
-	switch chosen := cmp.Or(shell.Override, setting(settings.Proxy)); chosen {
+	switch chosen := setting(settings.Proxy, shell.Override, ""); chosen {
 	case "", settings.ProxySystem:
 	case settings.ProxyDirect:
 		return nil, nil
