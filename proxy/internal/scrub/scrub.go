@@ -31,6 +31,7 @@ const (
 type Scrubber struct {
 	forms   [][]byte
 	folded  []string
+	classes []class
 	longest int
 	stride  int
 	filter  [1 << 10]uint64
@@ -50,6 +51,7 @@ func New(secrets ...string) *Scrubber {
 		if len(form) >= gramSize {
 			s.forms = append(s.forms, []byte(form))
 			s.folded = append(s.folded, strings.ToLower(form))
+			s.classes = append(s.classes, widestClass(form))
 			s.longest = max(s.longest, len(form))
 			s.stride = min(s.stride, len(form)-gramSize+1)
 		}
@@ -93,21 +95,59 @@ func (s *Scrubber) find(data []byte) (spans []span) {
 }
 
 // undecided returns the length of the longest tail that could begin a secret.
+//
+// A client sees what is held back, so only a form's first gram is compared.
+// Comparing more would confirm a guess at the secret, one byte after another.
 func (s *Scrubber) undecided(data []byte) (length int) {
-	for _, form := range s.forms {
-		tail := data[max(0, len(data)-len(form)+1):]
+	data = data[max(0, len(data)-s.longest+1):]
+	var runs [classCount]int // the length of the tail that each class can spell
+	for c := range classCount {
+		for runs[c] < len(data) && classOf(data[len(data)-1-runs[c]]) <= c {
+			runs[c]++
+		}
+	}
+	for i, form := range s.forms {
+		tail := data[len(data)-min(runs[s.classes[i]], len(form)-1):]
 		for len(tail) > length {
-			i := bytes.IndexByte(tail, form[0])
-			if i < 0 {
+			at := bytes.IndexByte(tail, form[0])
+			if at < 0 {
 				break
 			}
-			if tail = tail[i:]; bytes.HasPrefix(form, tail) {
+			if tail = tail[at:]; bytes.HasPrefix(form, tail[:min(len(tail), gramSize)]) {
 				length = max(length, len(tail))
 			}
 			tail = tail[1:]
 		}
 	}
 	return length
+}
+
+// class is a set of bytes that includes the sets before it. A byte outside a
+// form's class ends the wait for that form, as the end of an event does.
+type class uint8
+
+const (
+	classWord class = iota
+	classLine
+	classAny
+	classCount
+)
+
+func classOf(b byte) class {
+	switch {
+	case b < ' ':
+		return classAny
+	case b == ' ' || b == '"' || b == '<' || b > '~':
+		return classLine
+	}
+	return classWord
+}
+
+func widestClass(form string) (widest class) {
+	for i := range len(form) {
+		widest = max(widest, classOf(form[i]))
+	}
+	return widest
 }
 
 // mask hides spans, as far as they lie in data, together with its first
@@ -120,8 +160,11 @@ func mask(data []byte, spans []span, hidden int) int {
 	}
 	fill(0, hidden)
 	for _, sp := range spans {
+		if sp.start >= len(data) {
+			break // it is held back whole, and found again
+		}
 		fill(max(sp.start, hidden), sp.end)
-		if sp.start >= hidden && sp.start < len(data) {
+		if sp.start >= hidden {
 			copy(data[sp.start:min(sp.end, len(data))], placeholder)
 		}
 		hidden = max(hidden, sp.end)

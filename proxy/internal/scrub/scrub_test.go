@@ -44,6 +44,24 @@ func TestOnlyAPossibleBeginningIsHeld(t *testing.T) {
 	}
 }
 
+func TestHoldingBackConfirmsNoGuess(t *testing.T) {
+	for _, secret := range []string{secret, `a "pass phrase" with spaces`} {
+		s := New(secret)
+		for known := gramSize; known < len(secret)-1; known++ {
+			for _, guess := range []byte("abcXYZ019-_/+=" + secret[known:known+1]) {
+				if tail := secret[:known] + string(guess); s.undecided([]byte("\n"+tail)) != len(tail) {
+					t.Fatalf("%q is passed on, while %q is held", tail, secret[:known+1])
+				}
+			}
+		}
+	}
+	for _, end := range []string{"\n", `"}`, " and", "</a>", strings.Repeat("0", 100)} {
+		if held := New(secret).undecided([]byte(secret[:9] + end)); held != 0 {
+			t.Errorf("%d bytes are held before %q", held, end)
+		}
+	}
+}
+
 func TestWebSocketMessages(t *testing.T) {
 	const text, ping = 1, 9
 	in := appendFrame(nil, text, []byte(secret[:9]))
