@@ -36,6 +36,9 @@ type Gateway struct {
 	working  sync.WaitGroup
 	rechecks atomic.Uint64 // how often Recheck has run
 
+	outbound    context.Context // outlasts ctx while requests of RoundTrip finish
+	endOutbound context.CancelFunc
+
 	mu          sync.Mutex
 	connections int
 	flows       map[*route]func(error) // with the way to cut each
@@ -47,6 +50,7 @@ type connKey struct{}
 func (p *Proxy) Open(sandbox Sandbox) *Gateway {
 	g := &Gateway{proxy: p, sandbox: sandbox, idleTimeout: idleTimeout, flows: map[*route]func(error){}}
 	g.ctx, g.cancel = context.WithCancelCause(context.Background())
+	g.outbound, g.endOutbound = context.WithCancel(context.Background())
 	g.server = &http.Server{
 		Handler:                      http.HandlerFunc(g.serveHTTP),
 		ReadHeaderTimeout:            headerTimeout,
@@ -169,12 +173,15 @@ func (g *Gateway) noteState(conn net.Conn, state http.ConnState) {
 	g.recordEnd(record)
 }
 
-// Close cuts every connection and waits for their last records.
+// Close cuts the sandbox's connections and waits for their last records, and
+// for the requests of [Gateway.RoundTrip].
 func (g *Gateway) Close() error {
 	g.mu.Lock()
 	g.cancel(errGatewayClosed)
 	g.mu.Unlock()
+	defer time.AfterFunc(closeGrace, g.endOutbound).Stop()
 	g.working.Wait()
+	g.endOutbound()
 	g.pools.close()
 	return nil
 }

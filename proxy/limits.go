@@ -34,6 +34,8 @@ const (
 
 	// proxiedResolveTimeout is how long DNS gets before a name is left to the upstream proxy.
 	proxiedResolveTimeout = time.Second
+	// closeGrace is how long a closing gateway waits for requests of sbx's own.
+	closeGrace = 30 * time.Second
 	// lookupLifetime is how long one client connection reuses a DNS answer.
 	lookupLifetime = 30 * time.Second
 	// dialStagger is the head start of each address over the next (RFC 8305).

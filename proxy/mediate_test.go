@@ -97,6 +97,23 @@ func TestOwnRequestsFollowThePolicyAndAreLeftAlone(t *testing.T) {
 	}
 }
 
+func TestOwnRequestOutlastsADenyAndTheGateway(t *testing.T) {
+	w, closed := newWorld(t), make(chan error, 1)
+	w.serveWeb(func(rw http.ResponseWriter, _ *http.Request) {
+		idle := w.dialProxy()
+		w.addRule(rule(policy.Deny, "login.test"))
+		w.gateway.Recheck()
+		go func() { closed <- w.gateway.Close() }()
+		_, _ = io.ReadAll(idle) // until the sandbox is cut off
+		fmt.Fprint(rw, "new tokens")
+	})
+	read(must(w.gateway.RoundTrip(request("POST", "https://login.test/", nil)))).expect(t, http.StatusOK, "new tokens")
+	if err := <-closed; err != nil {
+		t.Error(err)
+	}
+	w.awaitRecord(func(r Record) bool { return r.Host == "login.test" && r.Status == http.StatusOK })
+}
+
 func TestCredentialsMayRefreshThroughTheGateway(t *testing.T) {
 	w := newWorld(t, func(g *Gateway) {
 		g.sandbox.Credentials = func(ctx context.Context, _ policy.Target) ([]Credential, error) {

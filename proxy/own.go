@@ -17,6 +17,9 @@ import (
 // policy, upstream proxy and log. Nothing is injected, mediated, scrubbed or
 // decompressed. It may be called from inside [Sandbox.Credentials]. A denial
 // is an error that holds the text of the 403.
+//
+// Such a request may spend a token that works once. So a later change of the
+// policy does not cut it, and [Gateway.Close] gives it 30 seconds to finish.
 func (g *Gateway) RoundTrip(r *http.Request) (*http.Response, error) {
 	res, err := g.roundTrip(r.Clone(r.Context()))
 	if err != nil && r.Body != nil {
@@ -42,14 +45,13 @@ func (g *Gateway) roundTrip(out *http.Request) (*http.Response, error) {
 	record.Method, record.Path = clip(out.Method), clip(request.Path)
 
 	ctx, cancel := context.WithCancelCause(out.Context())
-	release := context.AfterFunc(g.ctx, func() { cancel(errGatewayClosed) })
+	release := context.AfterFunc(g.outbound, func() { cancel(errGatewayClosed) })
 	rt, why := g.findRoute(ctx, attempt{target: target, request: request, lookups: new(atomic.Pointer[lookup])})
 	record.setDecision(rt.decision)
 	sent, received := &requestBody{r: out.Body}, &requestBody{}
 	finish := sync.OnceFunc(func() {
 		record.BytesSent, record.BytesReceived = sent.n.Load(), received.n.Load()
 		g.recordEnd(record)
-		g.untrack(rt)
 		release()
 		cancel(nil)
 		g.working.Done()
@@ -59,12 +61,6 @@ func (g *Gateway) roundTrip(out *http.Request) (*http.Response, error) {
 		finish()
 		return nil, errors.New(strings.TrimSpace(why.text))
 	}
-	// Past the limit too: other sandboxes may be waiting for this request.
-	g.mu.Lock()
-	g.flows[rt] = cancel
-	g.mu.Unlock()
-	g.catchUp(rt)
-
 	if out.Host = ""; out.Body != nil && out.Body != http.NoBody {
 		out.Body = readCloser{sent, out.Body.Close}
 	}

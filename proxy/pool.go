@@ -75,7 +75,7 @@ func (g *Gateway) newTransport(key poolKey, addrs []netip.Addr) *http.Transport 
 	}
 	return &http.Transport{
 		Proxy:                  choose,
-		DialContext:            func(context.Context, string, string) (net.Conn, error) { return dial(g.ctx, rt) },
+		DialContext:            func(context.Context, string, string) (net.Conn, error) { return dial(g.outbound, rt) },
 		TLSClientConfig:        &tls.Config{MinVersion: tls.VersionTLS12, ServerName: key.target.Host, RootCAs: key.roots},
 		ForceAttemptHTTP2:      key.http2,
 		DisableCompression:     true,
