@@ -4,6 +4,8 @@ package proxy
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
+	"encoding/binary"
 	"fmt"
 	"io"
 	"net"
@@ -27,7 +29,12 @@ func behindProxy(t *testing.T, address, noProxy, challenge string) *world {
 	w := newWorld(t, func(g *Gateway) { g.sandbox.Upstream = func() (*Upstream, error) { return upstream, nil } })
 	w.change(func(s *state) { s.resolvesTo = nil })
 	w.serveWeb(tellCredential)
+	w.serveTCP(1080, w.serveSOCKS)
 	w.serveTCP(3128, func(conn net.Conn) {
+		if strings.HasPrefix(address, "https:") {
+			conn = tls.Server(conn, &tls.Config{Certificates: []tls.Certificate{*must(w.internet.leaf("10.9.9.9"))}})
+			defer conn.Close()
+		}
 		r, err := http.ReadRequest(bufio.NewReader(conn))
 		if err != nil {
 			return
@@ -43,18 +50,66 @@ func behindProxy(t *testing.T, address, noProxy, challenge string) *world {
 		case r.URL.Port() != "443":
 			fmt.Fprint(conn, "HTTP/1.1 403 No\r\n\r\n")
 		default:
-			var server string
-			w.change(func(*state) { server = w.servers[443] })
-			host, err := new(net.Dialer).DialContext(context.Background(), "tcp", server)
-			if err != nil {
-				return
-			}
-			fmt.Fprint(conn, "HTTP/1.1 200 OK\r\n\r\n")
-			go func() { _, _ = io.Copy(host, conn); _ = host.Close() }()
-			_, _ = io.Copy(conn, host)
+			w.relay(conn, 443, "HTTP/1.1 200 OK\r\n\r\n")
 		}
 	})
 	return w
+}
+
+// relay joins conn to one of the world's servers, after the proxy's consent.
+func (w *world) relay(conn net.Conn, port uint16, consent string) {
+	var server string
+	w.change(func(*state) { server = w.servers[port] })
+	host, err := new(net.Dialer).DialContext(context.Background(), "tcp", server)
+	if err != nil {
+		return
+	}
+	fmt.Fprint(conn, consent)
+	go func() { _, _ = io.Copy(host, conn); _ = host.Close() }()
+	_, _ = io.Copy(conn, host)
+}
+
+// serveSOCKS wants a password (RFC 1929) and a name (RFC 1928).
+func (w *world) serveSOCKS(conn net.Conn) {
+	take := func(n byte) []byte {
+		data := make([]byte, n)
+		_, _ = io.ReadFull(conn, data) // zeros match nothing below
+		return data
+	}
+	take(take(2)[1])
+	fmt.Fprint(conn, "\x05\x02")
+	if user, password := take(take(2)[1]), take(take(1)[0]); string(user) != "me" || string(password) != companyPassword {
+		fmt.Fprint(conn, "\x01\x01")
+		return
+	}
+	fmt.Fprint(conn, "\x01\x00")
+	if string(take(4)) != "\x05\x01\x00\x03" {
+		return
+	}
+	name, port := take(take(1)[0]), binary.BigEndian.Uint16(take(2))
+	w.change(func(*state) { w.contacts = append(w.contacts, fmt.Sprintf("SOCKS=%s:%d", name, port)) })
+	w.relay(conn, port, "\x05\x00\x00\x01\x00\x00\x00\x00\x00\x00")
+}
+
+func TestUpstreamProxyOverTLSOrSOCKS(t *testing.T) {
+	for address, want := range map[string]string{
+		"https://me:p%40ss%2Fword@10.9.9.9:3128": "CONNECT=a.test:443 CONNECT=api.test:443 GET=http://a.test/",
+		"socks5://me:p%40ss%2Fword@10.9.9.9":     "SOCKS=a.test:443 SOCKS=api.test:443 SOCKS=a.test:80",
+		"socks5h://me:p%40ss%2Fword@10.9.9.9":    "SOCKS=a.test:443",
+	} {
+		w := behindProxy(t, address, "", "Basic")
+		w.serveTCP(25, func(conn net.Conn) { fmt.Fprintln(conn, "hello") })
+		get(w.client(true), "https://a.test/").expect(t, http.StatusOK, "credential=false")
+		get(w.client(true), "https://api.test/").expect(t, http.StatusOK, "credential=true")
+		get(w.client(true), "http://a.test/").expect(t, http.StatusOK)
+		expectText(t, w.connect("mail.test:25", ""), "hello\n")
+		get(w.client(true), "https://example.com/").expect(t, http.StatusForbidden)
+		for contact := range strings.FieldsSeq(want) {
+			if got := w.contacted(); !strings.Contains(got, contact) || strings.Contains(got, "example.com") {
+				t.Errorf("%s: contacted %s, want %s and no denied name", address, got, contact)
+			}
+		}
+	}
 }
 
 func TestUpstreamProxyCarriesNamesThatOnlyItResolves(t *testing.T) {
@@ -108,6 +163,8 @@ func TestUpstreamProxyRefusalsAreExplained(t *testing.T) {
 		{wrong, "NTLM", "offers only NTLM authentication"},
 		{wrong, "Negotiate", "Kerberos"},
 		{wrong, `NTLM, Basic realm="a"`, "rejected the user name or password"},
+		{"socks5://me:wrong-word@10.9.9.9", "", "check its user name and password"},
+		{"https://me:wrong-word@10.9.9.8:3128", "", "TLS with the upstream proxy https://10.9.9.8:3128 failed"},
 		{"10.9.9.9:3128", "Basic", "needs a user name and password"},
 		{"http://me:wrong-word@10.9.9.9:3129", "Basic", "10.9.9.9:3129 cannot be reached"},
 	} {
