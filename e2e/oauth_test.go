@@ -124,7 +124,6 @@ func TestOneLoginServesAllSandboxes(t *testing.T) {
 	equal(t, "at the token host's API", loginSite.lastHeader("Authorization"), "Bearer "+access)
 
 	t.Log("a stranger's token")
-	contains(t, u.sh("first", "curl -sS -H 'Authorization: Bearer stranger' "+login+"/info"), "secret.passForeignTokens")
 	equal(t, "by default", sent("second", "stranger"), access)
 	contains(t, u.must("policy", "log", "--requests", "--json"), "overwrote")
 	u.must("settings", "set", "secret.passForeignTokens", `["acme"]`)

@@ -31,6 +31,9 @@ type Credential struct {
 	KeepForeign bool
 	// Path, if set, is the only path, as it is sent, that gets the credential.
 	Path string
+	// OnRequest, if set, picks the decoded paths at which the credential goes
+	// only in place of Placeholder, and whatever else Header holds is kept.
+	OnRequest func(path string) bool `json:"-" yaml:"-"`
 	// Drop lists headers to remove when the credential is sent.
 	Drop []string
 }

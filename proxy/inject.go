@@ -25,13 +25,11 @@ type injection struct {
 // whose placeholder it holds, or else to the first that names it.
 func inject(out *http.Request, credentials []Credential) *injection {
 	in := &injection{header: out.Header}
-	path, _, _ := strings.Cut(out.URL.RequestURI(), "?")
 	var swaps, named, rest []Credential
 	for _, c := range credentials {
 		name, _ := c.field()
 		switch {
-		case c.Secret == "":
-		case c.Path != "" && c.Path != path:
+		case !c.appliesTo(out):
 		case c.Swap:
 			if c.Placeholder != "" {
 				swaps = append(swaps, c)
@@ -55,6 +53,33 @@ func inject(out *http.Request, credentials []Credential) *injection {
 		}
 	}
 	return in
+}
+
+// withhold is for a request that may get no credential. A client must not keep
+// a stranger's token by sending such a request on purpose.
+func withhold(out *http.Request, credentials []Credential) *injection {
+	in := &injection{header: out.Header}
+	for _, c := range credentials {
+		name, _ := c.field()
+		if !c.appliesTo(out) || c.Swap || c.KeepForeign || name == "" {
+			continue
+		}
+		for _, name := range append([]string{name}, c.Drop...) {
+			name = http.CanonicalHeaderKey(name)
+			if slices.ContainsFunc(in.header[name], c.holdsToken) {
+				delete(in.header, name)
+				in.notes = append(in.notes, "removed "+name+", as this request gets no credential")
+			}
+		}
+	}
+	return in
+}
+
+func (c Credential) appliesTo(out *http.Request) bool {
+	name, _ := c.field()
+	path, _, _ := strings.Cut(out.URL.RequestURI(), "?")
+	return c.Secret != "" && (c.Path == "" || c.Path == path) &&
+		(c.OnRequest == nil || !c.OnRequest(out.URL.Path) || c.isIn(out.Header[name]))
 }
 
 func (in *injection) use(c Credential) {

@@ -2,9 +2,11 @@
 package proxy
 
 import (
+	"bufio"
 	"encoding/base64"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -86,6 +88,44 @@ func TestForeignTokenIsOverwrittenAndNoted(t *testing.T) {
 		record := w.awaitRecord(func(r Record) bool { return r.Method != "" })
 		if got := arrived.Header.Get("Authorization"); got != c.want || record.Note != c.note || (record.Credential == "") != (got == c.sent) {
 			t.Errorf("%+v: the host got %q, and the log %+v", c, got, record)
+		}
+	}
+}
+
+func TestForeignTokenIsRemovedWhereNoCredentialGoes(t *testing.T) {
+	w, c := newWorld(t), bearer()
+	c.Drop = []string{"x-api-key"}
+	w.serveWeb(func(rw http.ResponseWriter, r *http.Request) {
+		fmt.Fprintf(rw, "[%s%s]", r.Header.Get("Authorization"), r.Header.Get("X-Api-Key"))
+	})
+	for keep, want := range map[bool]string{false: "[]", true: "[Bearer strangerother]"} {
+		c.KeepForeign = keep
+		w.bind(c)
+		for line, conn := range map[string]net.Conn{
+			"GET /no-sni": w.connectTLS("api.test:443", ""), "TRACE /": w.connectTLS("api.test:443", "api.test"),
+			"GET /plain": w.connect("api.test:80", ""), "GET https://api.test/": w.dialProxy(),
+		} {
+			fmt.Fprintf(conn, "%s HTTP/1.1\r\nHost: api.test\r\nAuthorization: Bearer stranger\r\nX-Api-Key: other\r\n\r\n", line)
+			read(must(http.ReadResponse(bufio.NewReader(conn), nil))).expect(t, http.StatusOK, want)
+		}
+	}
+	w.awaitRecord(func(r Record) bool {
+		return r.Path == "/no-sni" && r.Credential == "" && strings.HasPrefix(r.Note, "removed Authorization")
+	})
+}
+
+func TestCredentialOnRequestReplacesOnlyItsPlaceholder(t *testing.T) {
+	w, c := newWorld(t), bearer()
+	c.OnRequest = func(path string) bool { return path == "/token" }
+	w.bind(c)
+	send := w.serveWitness()
+	for _, step := range [][3]string{
+		{"/%74oken", basic("client:password"), basic("client:password")}, {"/token", "", ""},
+		{"/token", "Bearer " + standIn, "Bearer " + secret}, {"/api", "Bearer stranger", "Bearer " + secret},
+	} {
+		arrived, _ := send(request("GET", "https://api.test"+step[0]+"?q="+standIn, nil, "Authorization", step[1]))
+		if got := arrived.Header.Get("Authorization"); got != step[2] || arrived.URL.RawQuery != "q="+standIn {
+			t.Errorf("%q: the host got %q at %s", step, got, arrived.RequestURI)
 		}
 	}
 }

@@ -53,8 +53,12 @@ func (g *Gateway) serveRequest(w http.ResponseWriter, r *http.Request, client *c
 	x := &exchange{ctx: ctx, gateway: g, client: client, w: w, route: rt, record: record}
 	out := x.outgoing(r)
 	var encoded []string
-	if trusted && len(rt.credentials) > 0 && !echoesRequest(r.Method) {
-		in := inject(out, rt.credentials)
+	if len(rt.credentials) > 0 {
+		apply := withhold
+		if trusted && !echoesRequest(r.Method) {
+			apply = inject
+		}
+		in := apply(out, rt.credentials)
 		record.Credential, record.Note, encoded = strings.Join(in.services, ","), strings.Join(in.notes, "; "), in.encoded
 	}
 	if x.scrubber = g.scrubberFor(rt, encoded); x.scrubber != nil {

@@ -138,7 +138,10 @@ func (d *daemon) loginCredentials(ctx context.Context, e *entry, c kit.Credentia
 	}
 	credentials := []proxy.Credential{d.bearer(c, login.Access, c.OAuth.AccessSentinel)}
 	// At the token endpoint, Authorization may hold the client's own password.
-	credentials[0].Swap = d.session(e, c).IsTokenHost(target)
+	if session := d.session(e, c); session.IsTokenHost(target) {
+		isAPI := servesResources(c, target)
+		credentials[0].OnRequest = func(path string) bool { return !isAPI || session.IsTokenPath(path) }
+	}
 	if login.Refresh != "" {
 		credentials = append(credentials, proxy.Credential{Service: c.Service, Secret: login.Refresh}) // only to be scrubbed
 	}
@@ -186,18 +189,6 @@ func (d *daemon) mediatorFor(e *entry, target policy.Target) proxy.Mediator {
 					return nil, fmt.Errorf("the %s sign-in is not approved; run on the host: sbx run --name %s", c.Service, e.name)
 				}
 				return session.Exchange(r, next)
-			}
-		}
-		// A token host that is an API too gets no stranger's token either.
-		sent := r.Header.Values(authorization)
-		for _, c := range issuers {
-			if len(sent) == 0 || !servesResources(c, target) || d.passesForeign(c.Service) {
-				continue
-			}
-			if login, err := d.loginFor(r.Context(), e, c, target); err != nil {
-				return nil, err
-			} else if login != nil && (len(sent) > 1 || !strings.EqualFold(sent[0], "Bearer "+login.Access)) {
-				return nil, fmt.Errorf("the request holds a token that is not the %s login's; to let such tokens pass, add %[1]s to the setting secret.passForeignTokens", c.Service)
 			}
 		}
 		return next.RoundTrip(r)
