@@ -46,3 +46,27 @@ func (s Source) IsBuiltin() bool {
 	digest := s.OwnDigest()
 	return slices.ContainsFunc(Builtins(), func(name string) bool { return isBuiltin(name, digest) })
 }
+
+// OriginOf returns what the form of a reference says, with no I/O. Only a valid
+// git or registry reference gives a Location, and what is no reference gives no Kind.
+func OriginOf(reference string) Origin {
+	switch {
+	case slices.Contains(Builtins(), reference):
+		return Origin{Kind: OriginBuiltin}
+	case isGit(reference):
+		if parsed, err := parseGit(reference); err == nil {
+			return Origin{Kind: OriginGit, Location: parsed.Location(), Pinned: when(parsed.IsPinned(), parsed.String())}
+		}
+		return Origin{Kind: OriginGit}
+	case isOCI(reference):
+		if parsed, err := parseOCI(reference); err == nil {
+			return Origin{Kind: OriginOCI, Location: parsed.Location(), Pinned: when(parsed.Digest != "", parsed.At(parsed.Digest).String())}
+		}
+		return Origin{Kind: OriginOCI}
+	case isZIP(reference):
+		return Origin{Kind: OriginZIP}
+	case isPath(reference) || namesThisMachine(reference):
+		return Origin{Kind: OriginDirectory}
+	}
+	return Origin{}
+}

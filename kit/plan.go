@@ -222,14 +222,14 @@ type MixinInstructions struct {
 }
 
 // Digest identifies the kits' bytes, their arguments' values and everything
-// that takes effect, but not where the kits were on disk. It survives a trip
+// that takes effect, but not where the kits came from. It survives a trip
 // through JSON.
 func (p *Plan) Digest() string {
 	portable := *p
 	portable.Warnings = nil
 	portable.Kits = slices.Clone(p.Kits)
 	for i := range portable.Kits {
-		portable.Kits[i].Reference, portable.Kits[i].Given = "", nil
+		portable.Kits[i].Reference, portable.Kits[i].Pinned, portable.Kits[i].Given = "", "", nil
 	}
 	hash := sha256.New()
 	hash.Write([]byte("sbx-plan-v1\n"))

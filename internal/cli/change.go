@@ -20,16 +20,22 @@ import (
 
 // changeOptions is what recreate and kit add have in common.
 type changeOptions struct {
+	fetchOptions
 	kitArgs                   kitargs.Flags
 	yes, force, quiet, dryRun bool
 }
 
 func (o *changeOptions) bind(flags *pflag.FlagSet) {
 	o.kitArgs.Bind(flags)
+	o.fetchOptions.bind(flags)
 	flags.BoolVarP(&o.yes, "yes", "y", false, "ask nothing, and consent to what the kits ask for")
 	flags.BoolVarP(&o.force, "force", "f", false, "go ahead even if the sandbox is in use, which ends its processes")
 	flags.BoolVar(&o.quiet, "no-progress", false, "show only notices and warnings")
 	flags.BoolVar(&o.dryRun, "dry-run", false, "print the new plan and what changes, and change nothing")
+}
+
+func (o changeOptions) loader(a *app) *kitLoader {
+	return &kitLoader{app: a, offline: o.offline, quiet: o.quiet}
 }
 
 // change gives a sandbox a new container, and prints done if it has one.
@@ -77,9 +83,13 @@ func (a *app) reviewChange(ctx context.Context, box api.SandboxDetail, request a
 	if asking || !o.quiet {
 		fmt.Fprint(a.stderr, describeChanges(review.Changes))
 		if news := needingConsent(review); review.NeedsConsent && len(news.Kits) > 0 {
+			kits := request.Kits
+			if !recreating {
+				kits = append(slices.Clone(box.Kits), *request.Add)
+			}
 			a.say("")
 			a.say("Sandbox %s would get what these kits ask for:", box.Name)
-			fmt.Fprint(a.stderr, consent.Screen(news, box.Mounts, cmp.Or(request.Template, box.Template)))
+			fmt.Fprint(a.stderr, consent.Screen(news, box.Mounts, cmp.Or(request.Template, box.Template), o.loader(a).signers(ctx, kits...)))
 		}
 	}
 	if recreating && !asking && !o.yes && !o.force {

@@ -15,13 +15,14 @@ func newKitCommand(a *app) *cobra.Command {
 	cmd := group("kit", "Work on kits, which describe an agent or add to one",
 		"  sbx kit init my-kit\n  sbx kit validate ./my-kit",
 		newKitLsCommand(a), newKitInitCommand(a), newKitSchemaCommand(a), newKitValidateCommand(a),
-		newKitInspectCommand(a), newKitDiffCommand(a), newKitMigrateCommand(a), newKitAddCommand(a))
-	cmd.Long = cmd.Short + ".\n\nOnly add needs the daemon and Docker."
+		newKitInspectCommand(a), newKitDiffCommand(a), newKitMigrateCommand(a), newKitAddCommand(a), newKitOutdatedCommand(a))
+	cmd.Long = cmd.Short + ".\n\nOnly add and outdated need the daemon and Docker."
 	return cmd
 }
 
 // readOptions is what the commands that only read a kit have in common.
 type readOptions struct {
+	fetchOptions
 	args   kitargs.Flags
 	format output.Format
 }
@@ -29,18 +30,16 @@ type readOptions struct {
 func (o *readOptions) bind(cmd *cobra.Command) {
 	o.args.Bind(cmd.Flags())
 	formatFlags(cmd, &o.format)
-	// Scripts pass this, and a local kit needs no network anyway.
-	cmd.Flags().Bool("offline", false, "")
-	hide(cmd.Flags(), "offline")
+	o.fetchOptions.bind(cmd.Flags())
 }
 
 // open returns a valid kit, and the arguments that were given.
-func (o readOptions) open(ctx context.Context, reference string) (*kit.Kit, map[string]string, error) {
+func (o readOptions) open(ctx context.Context, a *app, reference string) (*kit.Kit, map[string]string, error) {
 	args, err := o.args.Collect()
 	if err != nil {
 		return nil, nil, err
 	}
-	source, err := loadForReading(ctx, reference, args)
+	source, err := o.loader(a).loadForReading(ctx, reference, args)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -22,7 +22,9 @@ func newKitAddCommand(a *app) *cobra.Command {
 history stay. A failure puts the old container back.
 
 The mixin may set variables, allow hosts, run install commands and add instructions.
-For any other kit, use sbx recreate.`,
+For any other kit, use sbx recreate.
+
+` + referenceHelp,
 		Example: "  sbx kit add claude-shop ./my-tools --kit-arg release=2",
 		Args:    arguments(2, 2),
 		RunE:    func(cmd *cobra.Command, args []string) error { return runKitAdd(cmd.Context(), a, args[0], args[1], o) },
@@ -36,7 +38,7 @@ func runKitAdd(ctx context.Context, a *app, name, reference string, o changeOpti
 	if err != nil {
 		return err
 	}
-	mixin, err := kit.Load(ctx, reference, kit.LoadOptions{Args: args})
+	mixin, err := o.loader(a).load(ctx, reference, kit.LoadOptions{Args: args})
 	if err != nil {
 		return err
 	}

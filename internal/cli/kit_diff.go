@@ -26,7 +26,9 @@ func newKitDiffCommand(a *app) *cobra.Command {
 		Use:   "diff OLD NEW",
 		Short: "Show what a kit's new version would newly reach, read or run",
 		Long: `Show what NEW would reach, read or run that OLD does not, and then the other
-changes. Parents and mixins count. An argument goes to whichever kit declares it.`,
+changes. Parents and mixins count. An argument goes to whichever kit declares it.
+
+` + referenceHelp,
 		Example: "  sbx kit diff ./team-1.0 ./team-1.1\n  sbx kit diff claude ./examples/forked-agent",
 		Args:    arguments(2, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -52,7 +54,7 @@ func runKitDiff(ctx context.Context, a *app, references []string, o readOptions)
 	}
 	var plans [2]*kit.Plan
 	for i, reference := range references {
-		source, err := loadForReading(ctx, reference, args)
+		source, err := o.loader(a).loadForReading(ctx, reference, args)
 		if err != nil {
 			return false, err
 		}

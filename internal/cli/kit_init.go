@@ -55,7 +55,7 @@ func runKitInit(ctx context.Context, a *app, folder string, o starter.Kit) error
 	o.Name = cmp.Or(o.Name, starter.NameFor(filepath.Base(absolute)))
 	if o.Extends != "" {
 		o.Kind = spec.KindSandbox
-		if o.Extends, err = parentReference(ctx, o.Extends, absolute); err != nil {
+		if o.Extends, err = a.parentReference(ctx, o.Extends, absolute); err != nil {
 			return err
 		}
 	}
@@ -86,8 +86,8 @@ func runKitInit(ctx context.Context, a *app, folder string, o starter.Kit) error
 }
 
 // parentReference names a parent as the spec in folder must: relative to itself.
-func parentReference(ctx context.Context, reference, folder string) (string, error) {
-	parent, err := kit.Load(ctx, reference, kit.LoadOptions{})
+func (a *app) parentReference(ctx context.Context, reference, folder string) (string, error) {
+	parent, err := (&kitLoader{app: a}).load(ctx, reference, kit.LoadOptions{})
 	switch {
 	case err != nil:
 		return "", err

@@ -25,7 +25,7 @@ func newKitInspectCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "inspect KIT",
 		Short:   "Print a kit as sbx reads it",
-		Long:    "Print a kit in version 2 form, with its arguments filled in, and its files and digest.",
+		Long:    "Print a kit in version 2 form, with its arguments filled in, and its files and digest.\n\n" + referenceHelp,
 		Example: "  sbx kit inspect claude\n  sbx kit inspect ./examples/forked-agent --resolved --json",
 		Args:    arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -46,7 +46,7 @@ type inspection struct {
 }
 
 func runKitInspect(ctx context.Context, a *app, reference string, resolved bool, o readOptions) error {
-	opened, args, err := o.open(ctx, reference)
+	opened, args, err := o.open(ctx, a, reference)
 	if err != nil {
 		return err
 	}
@@ -101,6 +101,9 @@ func (i *inspection) text() ([]byte, error) {
 		return nil, err
 	}
 	fmt.Fprintf(&text, "\n# Digest: %s\n", i.info.Digest)
+	if i.info.Pinned != "" {
+		fmt.Fprintf(&text, "# Pinned: %s\n", plaintext.Line(i.info.Pinned))
+	}
 	for _, file := range i.files {
 		fmt.Fprintf(&text, "# File: %s\n", plaintext.Line(file.String()))
 	}
@@ -120,6 +123,9 @@ func (i *inspection) structured() (map[string]any, error) {
 	decoder.UseNumber()
 	if err := decoder.Decode(&all); err != nil {
 		return nil, err
+	}
+	if i.info.Pinned != "" {
+		all["pinned"] = i.info.Pinned
 	}
 	maps.Copy(all, object{
 		"reference": i.info.Reference, "digest": i.info.Digest, "files": i.files, "warnings": i.warnings,

@@ -36,7 +36,7 @@ func runKitLs(ctx context.Context, a *app, o lsOptions) error {
 	if o.quiet {
 		return results(a, kit.Builtins(), func(name string) string { return name })
 	}
-	sources, err := loadAll(ctx, kit.Builtins(), kit.LoadOptions{})
+	sources, err := (&kitLoader{app: a}).loadAll(ctx, kit.Builtins(), kit.LoadOptions{})
 	if err != nil {
 		return err
 	}

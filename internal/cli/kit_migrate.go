@@ -37,7 +37,7 @@ saved as spec.yaml.v1.bak. Nothing changes unless the result composes to the sam
 }
 
 func runKitMigrate(ctx context.Context, a *app, reference string, dryRun bool) error {
-	source, err := loadForReading(ctx, reference, nil)
+	source, err := (&kitLoader{app: a}).loadForReading(ctx, reference, nil)
 	if err != nil {
 		return err
 	}

@@ -1,9 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -19,8 +19,10 @@ func newKitValidateCommand(a *app) *cobra.Command {
 		Short: "Report every problem in a kit",
 		Long: `Report every problem in a kit, its parents and its mixins, each as
 file:line:column: field: message. A warning starts with "Warning:", and warnings alone
-leave the exit code 0.`,
-		Example: "  sbx kit validate ./examples/team-config",
+leave the exit code 0.
+
+` + referenceHelp,
+		Example: "  sbx kit validate ./examples/team-config\n  sbx kit validate ./team-config.zip --json",
 		Args:    arguments(1, 1),
 		RunE:    func(cmd *cobra.Command, args []string) error { return runKitValidate(cmd.Context(), a, args[0], o) },
 	}
@@ -42,12 +44,12 @@ type verdict struct {
 
 func runKitValidate(ctx context.Context, a *app, reference string, o readOptions) error {
 	format := o.format
-	opened, _, err := o.open(ctx, reference)
-	result := verdict{Reference: reference, Kind: "directory", Valid: err == nil, Warnings: []string{}, Problems: spec.Problems{}}
-	if slices.Contains(kit.Builtins(), reference) {
-		result.Kind = "builtin"
-	}
+	opened, _, err := o.open(ctx, a, reference)
+	result := verdict{Reference: kit.Redact(reference), Kind: cmp.Or(kit.OriginOf(withoutAlias(reference)).Kind, kit.OriginDirectory), Valid: err == nil, Warnings: []string{}, Problems: spec.Problems{}}
 	if err == nil {
+		if result.Kind != kit.OriginGit { // which may hold a ZIP
+			result.Kind = opened.Source.Origin.Kind
+		}
 		result.KitKind, result.Problems = opened.Info.Kind, output.List(opened.Warnings)
 	} else if result.Error = err.Error(); !errors.As(err, &result.Problems) && !format.Structured() {
 		return err
@@ -71,8 +73,8 @@ func runKitValidate(ctx context.Context, a *app, reference string, o readOptions
 		}
 	}
 	if !result.Valid {
-		a.say("INVALID: %s has %s", reference, count(len(result.Problems)-len(result.Warnings), "error"))
+		a.say("INVALID: %s has %s", result.Reference, count(len(result.Problems)-len(result.Warnings), "error"))
 		return exitStatus(exitFailure)
 	}
-	return a.result("VALID: %s (%s kit %s)", reference, result.KitKind, opened.Info.Name)
+	return a.result("VALID: %s (%s kit %s)", result.Reference, result.KitKind, opened.Info.Name)
 }

@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"context"
 	"errors"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -13,25 +11,6 @@ import (
 	"github.com/sbx/sbx/kit"
 	"github.com/sbx/sbx/spec"
 )
-
-func loadAll(ctx context.Context, references []string, options kit.LoadOptions) (sources []kit.Source, err error) {
-	for _, reference := range references {
-		source, err := kit.Load(ctx, reference, options)
-		if err != nil {
-			return nil, err
-		}
-		sources = append(sources, source)
-	}
-	return sources, nil
-}
-
-// loadForReading also takes a folder's bare name, since nothing is run.
-func loadForReading(ctx context.Context, reference string, args map[string]string) (kit.Source, error) {
-	if _, err := os.Stat(reference); err == nil && !filepath.IsAbs(reference) && !slices.Contains(kit.Builtins(), reference) {
-		reference = "./" + reference
-	}
-	return kit.Load(ctx, withoutAlias(reference), kit.LoadOptions{Args: args})
-}
 
 // withoutAlias replaces docker-agent's earlier name.
 func withoutAlias(reference string) string {

@@ -20,9 +20,11 @@ import (
 	"github.com/sbx/sbx/sandbox"
 )
 
-const workspaceHelp = `AGENT is a built-in agent, which "sbx kit ls" lists, or the folder of a sandbox
-kit, such as ./my-agent. Each PATH is shared at the same path inside, and the first
-is the working directory. PATH:TARGET shares it elsewhere, and :ro keeps it read-only.`
+const workspaceHelp = `AGENT is a built-in agent, which "sbx kit ls" lists, or a sandbox KIT.
+` + referenceHelp + `
+
+Each PATH is shared at the same path inside, and the first is the working directory.
+PATH:TARGET shares it elsewhere, and :ro keeps it read-only.`
 
 // The engine refuses fewer CPUs, and the guest cannot start in less memory.
 const leastCPUs, leastMemory = 0.01, 16 * units.MiB
@@ -58,6 +60,7 @@ func (o *containerOptions) checkLimits() (memoryBytes int64, err error) {
 // sandboxOptions is what run and create have in common.
 type sandboxOptions struct {
 	containerOptions
+	fetchOptions
 	agent, name                           string
 	paths, kits, deny                     []string
 	kitArgs                               kitargs.Flags
@@ -70,8 +73,9 @@ func (o *sandboxOptions) bind(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	o.containerOptions.bind(flags)
 	flags.StringVar(&o.name, "name", "", "the sandbox's `NAME` (default AGENT-FOLDER)")
-	flags.StringArrayVar(&o.kits, "kit", nil, "add the mixin kit in this `FOLDER` (repeatable, applied in order)")
+	flags.StringArrayVar(&o.kits, "kit", nil, "add this mixin `KIT` (repeatable, applied in order)")
 	o.kitArgs.Bind(flags)
+	o.fetchOptions.bind(flags)
 	o.env.bind(flags)
 	flags.StringArrayVar(&o.deny, "deny-network", nil, "deny a `HOST` for this sandbox (repeatable)")
 	flags.BoolVar(&o.dryRun, "dry-run", false, "print the composed plan and create nothing")
@@ -102,6 +106,7 @@ func (o *sandboxOptions) takeArguments(cmd *cobra.Command, args []string) error 
 // order is what the user asked for, checked as far as it can be without the daemon.
 type order struct {
 	sandboxOptions
+	loader     *kitLoader
 	request    api.CreateRequest
 	workspaces []workspace.Workspace
 	mixins     []kit.Source
@@ -118,6 +123,7 @@ type order struct {
 // readOrder reads every file that the options name, once. With no PATH it takes defaultPaths.
 func (a *app) readOrder(ctx context.Context, options sandboxOptions, defaultPaths ...string) (o *order, err error) {
 	o = &order{sandboxOptions: options, agentName: options.agent}
+	o.loader = &kitLoader{app: a, offline: o.offline, quiet: o.quiet}
 	o.request = api.CreateRequest{Name: o.name, Template: o.template, Pull: o.pull, CPUs: o.cpus, Strict: o.strict}
 	if o.request.MemoryBytes, err = o.checkLimits(); err != nil {
 		return nil, err
@@ -131,17 +137,19 @@ func (a *app) readOrder(ctx context.Context, options sandboxOptions, defaultPath
 	if o.request.Env, err = o.env.collect(a); err != nil {
 		return nil, err
 	}
+	if len(o.paths) > 0 {
+		defaultPaths = o.paths
+	}
+	var badWorkspace error // a kit's problems come first
+	o.workspaces, badWorkspace = workspace.Parse(defaultPaths)
 	if err := o.loadKits(ctx, nil); err != nil {
-		return nil, err
+		return nil, a.adviseReattaching(ctx, o, err)
 	}
 	if err := o.compose(); err != nil {
 		return nil, err
 	}
-	if len(o.paths) > 0 {
-		defaultPaths = o.paths
-	}
-	if o.workspaces, err = workspace.Parse(defaultPaths); err != nil {
-		return nil, err
+	if badWorkspace != nil {
+		return nil, badWorkspace
 	}
 	for _, w := range o.workspaces {
 		o.request.Workspaces = append(o.request.Workspaces, w.Mount)
@@ -151,7 +159,7 @@ func (a *app) readOrder(ctx context.Context, options sandboxOptions, defaultPath
 
 func (o *order) loadKits(ctx context.Context, remembered map[string]string) error {
 	options := kit.LoadOptions{Args: o.request.KitArgs, Remembered: remembered}
-	sources, err := loadAll(ctx, o.kits, options)
+	sources, err := o.loader.loadAll(ctx, o.kits, options)
 	if err != nil {
 		return err
 	}
@@ -163,7 +171,7 @@ func (o *order) loadKits(ctx context.Context, remembered map[string]string) erro
 	if o.mixins = sources; o.agent == "" {
 		return nil
 	}
-	agent, err := kit.Load(ctx, withoutAlias(o.agent), options)
+	agent, err := o.loader.load(ctx, withoutAlias(o.agent), options)
 	if errors.Is(err, kit.ErrNotFound) && sandbox.CheckName(o.agent) == nil {
 		o.notNew = err
 		return nil

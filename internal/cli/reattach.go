@@ -3,11 +3,13 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/cli/consent"
 	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/kit"
 	"github.com/sbx/sbx/policy"
 	"github.com/sbx/sbx/sandbox"
 )
@@ -44,6 +46,27 @@ func (a *app) reuse(ctx context.Context, o *order, box *api.SandboxDetail) error
 	return nil
 }
 
+// adviseReattaching adds to a failed fetch that a sandbox made from that source needs none.
+func (a *app) adviseReattaching(ctx context.Context, o *order, failure error) error {
+	if o.dryRun || !o.loader.couldNotFetch(ctx, failure) {
+		return failure
+	}
+	boxes, _ := a.daemon().Sandboxes(ctx) // without the daemon there is just no more advice
+	for _, listed := range boxes {
+		if o.name != "" && !strings.EqualFold(listed.Name, o.name) {
+			continue
+		}
+		box, err := a.daemon().Sandbox(ctx, listed.ID)
+		if err != nil || o.name == "" && (len(box.Mounts) == 0 || box.Mounts[0].Source != o.folder()) {
+			continue
+		}
+		if slices.ContainsFunc(box.Plan.Kits, func(info kit.Info) bool { return kit.OriginOf(info.Reference).Location == o.loader.asked.Location }) {
+			return hint.With(failure, "%s", strings.TrimSpace(fmt.Sprintf("%s\nSandbox %s has its own copy, and starts without fetching: sbx run --name %[2]s", hint.Of(failure), box.Name)))
+		}
+	}
+	return failure
+}
+
 func checkIdentity(o *order, box *api.SandboxDetail) error {
 	var err error
 	switch {
@@ -72,7 +95,7 @@ func (a *app) bindCredentials(ctx context.Context, o *order, box *api.SandboxDet
 	case o.yes:
 	case a.canAsk():
 		a.say("Sandbox %s has no consent yet, so sbx withholds %s.", box.Name, list)
-		fmt.Fprint(a.stderr, consent.Screen(box.Plan, box.Mounts, box.Template))
+		fmt.Fprint(a.stderr, consent.Screen(box.Plan, box.Mounts, box.Template, o.loader.signers(ctx, box.Kits...)))
 		if err := a.ask(ctx, "Allow this?"); err != nil {
 			return err
 		}

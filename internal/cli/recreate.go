@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -29,8 +30,11 @@ func newRecreateCommand(a *app) *cobra.Command {
 		Long: "Give a sandbox a fresh container. It keeps its workspaces, volumes, agent history,\nrules and secrets. It loses " + whatRecreateLoses + `.
 
 With --kit, the mixins are exactly those given, and a sandbox kit among them replaces
-the agent. Every kit that stays is read again. A failure puts the old container back.
-Without a terminal, it needs --yes or --force.`,
+the agent. Every kit that stays is read again; one that is gone, or that --offline
+cannot load, stays as it is. A failure puts the old container back. Without a
+terminal, it needs --yes or --force.
+
+` + referenceHelp,
 		Example: "  sbx recreate claude-shop\n  sbx recreate claude-shop --kit ./examples/team-config -m 8g",
 		Args:    arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -46,7 +50,7 @@ Without a terminal, it needs --yes or --force.`,
 	flags := cmd.Flags()
 	o.changeOptions.bind(flags)
 	o.containerOptions.bind(flags)
-	flags.StringArrayVar(&o.kits, "kit", nil, "use the kit in this `FOLDER` in place of the sandbox's mixins (repeatable)")
+	flags.StringArrayVar(&o.kits, "kit", nil, "use this `KIT` in place of the sandbox's mixins (repeatable)")
 	flags.BoolVar(&o.noKits, "no-kits", false, "drop every mixin")
 	return cmd
 }
@@ -75,7 +79,8 @@ func runRecreate(ctx context.Context, a *app, name string, o recreateOptions) (e
 
 // newKitSet returns the agent's kit and then the mixins.
 func (a *app) newKitSet(ctx context.Context, stored []kit.Source, o recreateOptions, options kit.LoadOptions) ([]kit.Source, error) {
-	given, err := loadAll(ctx, o.kits, options)
+	loader := o.loader(a)
+	given, err := loader.loadAll(ctx, o.kits, options)
 	if err != nil {
 		return nil, err
 	}
@@ -87,11 +92,15 @@ func (a *app) newKitSet(ctx context.Context, stored []kit.Source, o recreateOpti
 	}
 	var kept []kit.Source
 	for _, old := range stored {
-		source, err := kit.Load(ctx, old.Reference, options)
-		if errors.Is(err, kit.ErrNotFound) {
+		source, err := loader.load(ctx, old.Reference, options)
+		switch {
+		case errors.Is(err, kit.ErrNotFound), errors.Is(err, kit.ErrOffline):
 			a.note("using the sandbox's own copy of kit %s: %v", headingOf(old).Name, err)
-			source = old
-		} else if err != nil {
+			source, err = old, loader.check(ctx, old)
+		case loader.couldNotFetch(ctx, err):
+			err = hint.With(err, "%s", strings.TrimSpace(hint.Of(err)+"\nTo keep the sandbox's own copy, add --offline"))
+		}
+		if err != nil {
 			return nil, err
 		}
 		kept = append(kept, source)

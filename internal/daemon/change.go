@@ -44,8 +44,12 @@ func (d *daemon) checkChange(r *http.Request, request api.ChangeRequest) (old *e
 	if err := d.checkPlan(ctx, &c, plan, old.id); err != nil {
 		return nil, c, err
 	}
-	if request.Add != nil {
-		c.build = nil
+	loaded := request.Kits
+	if request.Add != nil { // the kits that it has are not applied again
+		c.build, loaded = nil, []kit.Source{*request.Add}
+	}
+	if err := d.checkTrust(ctx, &c, loaded...); err != nil {
+		return nil, c, err
 	}
 	c.review.Changes = kit.Diff(old.plan, plan)
 	c.backend, err = old.backend(ctx)

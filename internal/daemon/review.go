@@ -66,6 +66,9 @@ func (d *daemon) check(r *http.Request, request api.CreateRequest) (c checkedReq
 	if err := d.checkPlan(ctx, &c, plan, ""); err != nil {
 		return c, err
 	}
+	if err := d.checkTrust(ctx, &c, request.Kits...); err != nil {
+		return c, err
+	}
 	c.backend, err = d.backends.live(ctx, request.Caller.Engine)
 	return c, err
 }

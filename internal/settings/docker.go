@@ -3,15 +3,8 @@ package settings
 // dockerDefinitions are the keys of Docker's sbx that have no meaning here.
 // They are accepted so that scripts written for it keep running.
 func dockerDefinitions() []definition {
-	const (
-		anyKit  = "kits are loaded whatever their source or signature"
-		noProxy = "sbx does not route traffic by this setting"
-	)
+	const noProxy = "sbx does not route traffic by this setting"
 	all := []definition{
-		{key: "kit.allowedSources", kind: kindList, fallback: []string{"docker.io/"}, variable: "DOCKER_SANDBOXES_KIT_ALLOWED_SOURCES", unenforced: anyKit},
-		{key: "kit.allowLocalKits", kind: kindBool, fallback: true, variable: "DOCKER_SANDBOXES_KIT_ALLOW_LOCAL", unenforced: "local kits are always loaded"},
-		{key: "kit.requireSignature", kind: kindBool, fallback: false, variable: "DOCKER_SANDBOXES_KIT_REQUIRE_SIGNATURE", unenforced: "unsigned kits are loaded"},
-		{key: "kit.trustedSigners", kind: kindJSON, fallback: []any{}, variable: "DOCKER_SANDBOXES_KIT_TRUSTED_SIGNERS", unenforced: anyKit},
 		{key: "proxy.sshDirect", kind: kindBool, fallback: false, unenforced: noProxy},
 		{key: "platform.images.registryMirror", kind: kindString, fallback: "", unenforced: "images are pulled from the registry that they name"},
 		{key: "platform.images.useDHI", kind: kindBool, fallback: false, unenforced: "hardened images are not selected"},
@@ -34,7 +27,7 @@ func dockerDefinitions() []definition {
 	add(definition{kind: kindBool, fallback: true},
 		"tls.postQuantumKeyExchange", "sandbox.fuse", "model.server.enabled")
 	add(definition{kind: kindBool, fallback: false},
-		"kit.ignoreTransparencyLog", "ssh.agentForwardingEnabled", "ssh.autoCreate", "tls.allowNegativeSerial",
+		"ssh.agentForwardingEnabled", "ssh.autoCreate", "tls.allowNegativeSerial",
 		"platform.allowExperimentalFeatures", "clone.legacyTcpRemote", "env.rememberHostCommands",
 		"clipboard.imagePaste", "clipboard.textCopy", "claude.remoteControl", "claude.chrome",
 		"mcp.forceLocalGateway", "mcp.useServerNamePrefixes", "telemetry.disabled")

@@ -88,8 +88,11 @@ func TestBadValuesChangeNothing(t *testing.T) {
 		LogRetentionRecords: {"0", "-1", "1.5", "ten", "null", "99999999999999999999"},
 		NetworkHosts: {"null", "[]", `{"a": 1}`, `{"a": "b"}`, `{"*.a": "::1"}`, `{"a:1": "::1"}`, `{"": "::1"}`,
 			`{"127.0.0.2": "::1"}`, `{"a": "::1%lo"}`, `{"a": "::1", "A.": "127.0.0.1"}`},
-		NetworkExtraCAs:        {"a.pem", `["missing.pem"]`, `[""]`, fmt.Sprintf("[%q]", path)},
-		"kit.requireSignature": {"perhaps"},
+		NetworkExtraCAs:     {"a.pem", `["missing.pem"]`, `[""]`, fmt.Sprintf("[%q]", path)},
+		KitRequireSignature: {"perhaps"},
+		KitAllowedSources:   {"docker.io/", `[""]`, `["example.test/*"]`, `["/srv/kits"]`, `["a.test, b.test"]`},
+		KitTrustedSigners: {"null", "{}", "[{}]", "[] x", `[{"identity": "a"}]`, `[{"issuer": "a"}]`, `[{"identity": "a", "issuer": "b", "other": "c"}]`,
+			`[{"key": "missing.pub"}]`, `[{"key": "settings_test.go"}]`},
 	} {
 		for _, value := range values {
 			if _, err := Set(path, key, value); hint.Of(err) == "" || read(path) != "" {
@@ -124,9 +127,7 @@ func TestHostsAndCertificatesAreNormalised(t *testing.T) {
 func TestKeysOfDockersSbxWarn(t *testing.T) {
 	path := newFile(t, "")
 	for _, c := range [][3]string{
-		{"kit.requireSignature", "true", "NOT enforced"},
-		{"kit.allowLocalKits", "false", "NOT enforced"},
-		{"kit.allowedSources", `["example.test/"]`, "NOT enforced"},
+		{"proxy.sshDirect", "true", "NOT enforced"},
 		{"platform.images.registryMirror", "http://proxy.example.test", "NOT enforced"},
 		{"feature.ssh", "true", "no effect"},
 	} {
@@ -134,8 +135,8 @@ func TestKeysOfDockersSbxWarn(t *testing.T) {
 			t.Errorf("%s: %q", c[0], got)
 		}
 	}
-	s := load(t, path, map[string]string{"DOCKER_SANDBOXES_KIT_TRUSTED_SIGNERS": "not JSON"})
-	if got := s.Warnings(); len(got) != 5 {
+	s := load(t, path, nil)
+	if got := s.Warnings(); len(got) != 2 {
 		t.Errorf("warnings: %q", got)
 	}
 	if listed, all := fmt.Sprint(s.Records(false)), fmt.Sprint(s.Records(true)); strings.Contains(listed, "feature.ssh") || !strings.Contains(all, "feature.ssh") {

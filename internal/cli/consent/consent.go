@@ -24,12 +24,16 @@ const (
 )
 
 // Screen lists, by kit, what plan may do in a sandbox with these mounts. A
-// template replaces the kit's image and build. The text is safe to print.
-func Screen(plan *kit.Plan, mounts []sandbox.Mount, template string) string {
+// template replaces the kit's image and build, and signed says who signed a kit.
+// The text is safe to print.
+func Screen(plan *kit.Plan, mounts []sandbox.Mount, template string, signed func(kit.Info) string) string {
 	var s screen
 	for _, info := range plan.Kits {
 		s.line("")
 		s.line("Kit " + planview.Title(info))
+		if !info.Builtin {
+			s.origin(info, signed(info))
+		}
 		before := s.Len()
 		if info.Builtin {
 			s.section("Commands", s.summary(plan, info.Name))
@@ -77,6 +81,16 @@ func (s *screen) section(label string, lines []string) {
 	for _, text := range lines {
 		s.line(fmt.Sprintf("  %-12s %s", label, text))
 		label = ""
+	}
+}
+
+func (s *screen) origin(info kit.Info, signed string) {
+	if info.Pinned != "" && info.Pinned != info.Reference {
+		s.section("Pinned", []string{info.Pinned})
+	}
+	s.section("Digest", []string{info.Digest})
+	if signed != "" {
+		s.section("Signed", []string{signed})
 	}
 }
 

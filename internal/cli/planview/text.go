@@ -64,6 +64,9 @@ func (p *page) kits() {
 	p.heading = "Kits"
 	for _, info := range p.plan.Kits {
 		p.item(info.Name, "%s", strings.TrimPrefix(Title(info), info.Name+" "))
+		if info.Pinned != "" && info.Pinned != info.Reference {
+			p.item("", "  at %s", info.Pinned)
+		}
 	}
 	p.heading = "Arguments"
 	for _, info := range p.plan.Kits {
