@@ -165,11 +165,14 @@ func (g *Gateway) noteState(conn net.Conn, state http.ConnState) {
 		return
 	}
 	defer g.working.Done()
-	record := g.newRecord(viaForward)
+	record, reason := g.newRecord(viaForward), "the request was incomplete, malformed or had too large a header"
 	if s := client.session; s != nil {
 		record.Via, record.Host, record.Port = s.via, s.target.Host, s.target.Port
+		if s.secure && s.refusal == nil && s.target.Port != httpsPort {
+			reason += "; if this port is not for HTTPS, limit the host's credentials and HTTP rules to port 443"
+		}
 	}
-	record.setDecision(policy.Decision{Kind: policy.KindInvalid, Reason: "the request was incomplete, malformed or had too large a header"})
+	record.setDecision(policy.Decision{Kind: policy.KindInvalid, Reason: reason})
 	g.recordEnd(record)
 }
 

@@ -152,3 +152,11 @@ func TestWebSocketUpgradeCopiesBufferedBytesBothWays(t *testing.T) {
 	fmt.Fprint(conn, "\x81\x04late")
 	expectText(t, in, "\x81\x04late")
 }
+
+func TestOtherProtocolInsideInterceptedTLSIsExplainedInTheLog(t *testing.T) {
+	w := newWorld(t)
+	conn := w.connectTLS("api.test:6380", "api.test")
+	fmt.Fprint(conn, "*1\r\n$4\r\nPING\r\n")
+	expectText(t, conn, "HTTP/1.1 400")
+	w.awaitRecord(func(r Record) bool { return !r.Allowed && r.Port == 6380 && strings.Contains(r.Reason, "to port 443") })
+}
