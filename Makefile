@@ -31,8 +31,9 @@ install: build ## Install it as PREFIX/bin/sbx (/usr/local for root, else ~/.loc
 run: build ## Run Claude Code in a sandbox, starting a Docker engine if need be
 	@scripts/run.sh
 
+# The linter vets; `go test` would do so again, for every dependency.
 test: ## Set up what the tests need, then run them all with the race detector
-	@scripts/with-test-setup.sh $(GO) test -race -timeout 25m $(TEST_FLAGS) ./...
+	@scripts/with-test-setup.sh $(GO) test -race -vet=off -timeout 25m $(TEST_FLAGS) ./...
 
 lint: ## Run golangci-lint
 	@scripts/lint.sh

@@ -50,7 +50,12 @@ var buildSbx = sync.OnceValues(func() (string, error) {
 	buildGuest.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux")
 	info, _ := debug.ReadBuildInfo()
 	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	buildHost := exec.Command("go", "build", fmt.Sprint("-race=", race), "-tags=embedguest", "-overlay", overlay, "-o", binary, "../cmd/sbx")
+	// These flags reuse what `make test` or `make build` has compiled.
+	buildHost := exec.Command("go", "build", fmt.Sprint("-race=", race), fmt.Sprint("-trimpath=", !race), "-ldflags=-s -w",
+		"-tags=embedguest", "-overlay", overlay, "-o", binary, "../cmd/sbx")
+	if !race {
+		buildHost.Env = append(os.Environ(), "CGO_ENABLED=0")
+	}
 	for _, build := range []*exec.Cmd{buildGuest, buildHost} {
 		if output, err := build.CombinedOutput(); err != nil {
 			return "", fmt.Errorf("%v: %w\n%s", build, err, output)
