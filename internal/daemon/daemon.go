@@ -135,6 +135,7 @@ func (d *daemon) run(ctx context.Context) (err error) {
 	if err := d.recover(ctx); err != nil {
 		return err
 	}
+	d.background.Go(func() { d.watchOrg(ctx) })
 	return d.serve(ctx)
 }
 
@@ -149,7 +150,7 @@ func (d *daemon) assemble(ctx context.Context) (err error) {
 	d.bindings = secret.NewBindings(d.home.BindingsFile)
 	d.backends = newBackends(d.id, d.home.CacheFolder())
 	d.network = &network{settings: d.settings}
-	if d.rules, err = loadRules(ctx, d.store); err != nil {
+	if d.rules, err = loadRules(ctx, d.store, d.settings.Org); err != nil {
 		return err
 	}
 	if err := d.approvals.load(ctx, d.store); err != nil {

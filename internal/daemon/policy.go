@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/org"
 	"github.com/sbx/sbx/internal/store"
 	"github.com/sbx/sbx/policy"
 )
@@ -33,8 +34,12 @@ func (d *daemon) listRules(r *http.Request) (api.Policy, error) {
 	if err != nil {
 		return api.Policy{}, err
 	}
+	file, err := d.rules.org()
+	if err != nil {
+		return api.Policy{}, err
+	}
 	stored := d.rules.current.Load()
-	listing := api.Policy{Preset: stored.Preset, Rules: d.rulesIn(scope)}
+	listing := api.Policy{Preset: stored.Preset, Rules: d.rulesIn(file, scope)}
 	for _, rule := range stored.Rules {
 		if rule.Approved {
 			listing.Approved = append(listing.Approved, rule.ID)
@@ -44,11 +49,12 @@ func (d *daemon) listRules(r *http.Request) (api.Policy, error) {
 }
 
 // rulesIn returns the rules that apply to a sandbox or, with none, all rules.
-func (d *daemon) rulesIn(scope *entry) []policy.Rule {
+func (d *daemon) rulesIn(file *org.File, scope *entry) []policy.Rule {
 	stored, rules := d.rules.current.Load(), []policy.Rule{}
 	if scope != nil {
-		return append(rules, rulesFor(stored, scope)...)
+		return append(rules, rulesFor(file, stored, scope)...)
 	}
+	rules = append(rules, file.Deny...)
 	for _, rule := range stored.Rules {
 		rules = append(rules, rule.Rule)
 	}
@@ -58,19 +64,23 @@ func (d *daemon) rulesIn(scope *entry) []policy.Rule {
 	return rules
 }
 
-// editRules also cuts the open connections that the change forbids, and drops
-// the approvals that it answers.
 func (d *daemon) editRules(ctx context.Context, change func(*store.Policy) error) error {
 	if err := d.rules.edit(ctx, change); err != nil {
 		return err
 	}
+	d.applyRules(ctx)
+	return nil
+}
+
+// applyRules cuts the open connections that the rules now forbid, and drops
+// the approvals that they answer.
+func (d *daemon) applyRules(ctx context.Context) {
 	for _, e := range d.sandboxes.all() {
 		e.gateway.Recheck()
 	}
 	if _, err := d.pendingApprovals(ctx); err != nil {
 		d.log.Warn("cannot drop answered approvals", "error", err)
 	}
-	return nil
 }
 
 func (d *daemon) choosePreset(r *http.Request, request api.PresetRequest) (struct{}, error) {

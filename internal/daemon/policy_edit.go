@@ -26,12 +26,16 @@ func (d *daemon) addRule(r *http.Request, request api.RuleRequest) (api.RuleResu
 	if err != nil {
 		return api.RuleResult{}, err
 	}
+	file, err := d.rules.org()
+	if err != nil {
+		return api.RuleResult{}, err
+	}
 	added := newRule(request.Effect, patterns, request.HTTPMatch, scope)
 	result, err := d.storeRule(r.Context(), added)
 	if err != nil {
 		return result, err
 	}
-	for _, other := range d.rulesIn(scope) {
+	for _, other := range d.rulesIn(file, scope) {
 		other.Resources = slices.DeleteFunc(slices.Clone(other.Resources), func(resource string) bool {
 			theirs, err := policy.ParsePattern(resource)
 			return err != nil || !slices.ContainsFunc(patterns, theirs.Overlaps)
@@ -154,22 +158,30 @@ func (d *daemon) removeRules(r *http.Request, request api.RuleRemoval) (changed 
 		}
 		stored.Rules = slices.DeleteFunc(stored.Rules, func(rule store.Rule) bool { return len(rule.Resources) == 0 })
 		if len(changed) == 0 {
-			return d.whyNotRemoved(request, scope)
+			return d.whyNotRemoved(request, wanted.Resources, scope)
 		}
 		return nil
 	})
 	return changed, err
 }
 
-func (d *daemon) whyNotRemoved(request api.RuleRemoval, scope *entry) error {
-	for _, rule := range d.rulesIn(scope) {
+func (d *daemon) whyNotRemoved(request api.RuleRemoval, resources []string, scope *entry) error {
+	file, err := d.rules.org()
+	if err != nil {
+		return err
+	}
+	named := func(resource string) bool {
+		pattern, err := policy.ParsePattern(resource)
+		return err == nil && slices.Contains(resources, pattern.String())
+	}
+	for _, rule := range d.rulesIn(file, scope) {
 		switch {
+		case rule.Source == policy.SourceOrg && (rule.ID == request.ID || slices.ContainsFunc(rule.Resources, named)):
+			return refuse(api.CodeInvalid, file.Ask()+" to change "+file.Path, "rule %s belongs to your organisation and cannot be removed", rule.ID)
 		case rule.ID != request.ID:
 		case rule.Source == policy.SourceKit:
 			return refuse(api.CodeInvalid, "a deny of yours beats a kit's allow; to lift a kit's deny, recreate the sandbox without it",
 				"rule %s belongs to kit %s and cannot be removed", rule.ID, rule.Kit)
-		case rule.Source == policy.SourceOrg:
-			return refuse(api.CodeInvalid, "ask your administrator", "rule %s belongs to your organisation and cannot be removed", rule.ID)
 		}
 	}
 	return refuse(api.CodeNotFound, "list the rules with `sbx policy ls`; a sandbox's own need --sandbox, and an HTTP rule needs --id or its --method, --path and --query",

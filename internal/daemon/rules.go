@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/sbx/sbx/internal/org"
 	"github.com/sbx/sbx/internal/store"
 	"github.com/sbx/sbx/kit"
 	"github.com/sbx/sbx/policy"
@@ -16,11 +17,13 @@ type ruleBook struct {
 	store   *store.Store
 	editing sync.Mutex
 	current atomic.Pointer[store.Policy]
+	// org returns the same file until the administrator changes it.
+	org func() (*org.File, error)
 }
 
-func loadRules(ctx context.Context, state *store.Store) (*ruleBook, error) {
+func loadRules(ctx context.Context, state *store.Store, orgFile func() (*org.File, error)) (*ruleBook, error) {
 	stored, err := state.Policy(ctx)
-	book := &ruleBook{store: state}
+	book := &ruleBook{store: state, org: orgFile}
 	book.current.Store(&stored)
 	return book, err
 }
@@ -52,9 +55,9 @@ func (b *ruleBook) forget(sandboxID string) {
 	}
 }
 
-// rulesFor returns the user's rules that apply to a sandbox, and then its own.
-func rulesFor(stored *store.Policy, e *entry) []policy.Rule {
-	var rules []policy.Rule
+// rulesFor returns the organisation's rules, the user's that apply to a sandbox, and then its own.
+func rulesFor(file *org.File, stored *store.Policy, e *entry) []policy.Rule {
+	rules := slices.Clone(file.Deny)
 	for _, rule := range stored.Rules {
 		if rule.SandboxID == "" || rule.SandboxID == e.id {
 			rules = append(rules, rule.Rule)
@@ -67,14 +70,19 @@ func rulesFor(stored *store.Policy, e *entry) []policy.Rule {
 func (b *ruleBook) follow(e *entry) func() (*policy.Policy, error) {
 	var mu sync.Mutex
 	var from *store.Policy
+	var fromFile *org.File
 	var compiled *policy.Policy
 	var err error
 	return func() (*policy.Policy, error) {
 		mu.Lock()
 		defer mu.Unlock()
-		if stored := b.current.Load(); stored != from {
-			from = stored
-			compiled, err = policy.Compile(rulesFor(stored, e))
+		file, unusable := b.org()
+		if unusable != nil {
+			return nil, orgFailure{unusable}
+		}
+		if stored := b.current.Load(); stored != from || file != fromFile {
+			from, fromFile = stored, file
+			compiled, err = policy.Compile(rulesFor(file, stored, e))
 		}
 		return compiled, err
 	}
