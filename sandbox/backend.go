@@ -49,11 +49,18 @@ type Backend interface {
 	Close() error
 }
 
+// RegistryLogin is what a registry is given for a pull. The zero value is anonymous.
+type RegistryLogin struct {
+	Username, Password string
+	// IdentityToken is an OAuth refresh token, in place of the other two.
+	IdentityToken string
+}
+
 // ImageStore is a [Backend] whose images can be fetched and made.
 type ImageStore interface {
 	// Pull fetches an image, and wraps [ErrNoRegistry] within seconds if no
 	// registry can be reached.
-	Pull(ctx context.Context, reference string, report func(Progress)) error
+	Pull(ctx context.Context, reference string, login RegistryLogin, report func(Progress)) error
 	// Import stores a root file system, read as a tar archive, as an image.
 	Import(ctx context.Context, rootFS io.Reader, reference string) error
 	// Commit stores the files of a stopped instance as an image. The image

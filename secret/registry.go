@@ -10,6 +10,8 @@ type Registry struct {
 	AuthEndpoint string `json:"auth_endpoint,omitempty"`
 	// Shared lets the sandboxes in the secret's scope use it, and not the host alone.
 	Shared bool `json:"shared,omitempty"`
+	// Session marks the login of `sbx login`, which outranks the host's others.
+	Session bool `json:"session,omitempty"`
 }
 
 // RegistriesFor lists the logins that a sandbox may use: its own, then the

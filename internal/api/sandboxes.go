@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/sbx/sbx/internal/registryauth"
 	"github.com/sbx/sbx/internal/stream"
 	"github.com/sbx/sbx/internal/template"
 	"github.com/sbx/sbx/kit"
@@ -23,6 +24,8 @@ type Caller struct {
 	Host      template.HostConfig `json:"host"`
 	// UserHome is the caller's home directory, which is never mounted.
 	UserHome string `json:"user_home,omitempty"`
+	// DockerLogins is asked for an image's login when sbx has none.
+	DockerLogins registryauth.DockerStore `json:"docker_logins,omitzero"`
 }
 
 // CreateRequest asks for a new sandbox.

@@ -56,7 +56,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newRunCommand(a), newCreateCommand(a), newExecCommand(a), newLsCommand(a),
 		newStartCommand(a), newStopCommand(a), newRmCommand(a), newRecreateCommand(a),
 		newPortCommand(a), newPortsCommand(a),
-		newPolicyCommand(a), newSecretCommand(a), newKitCommand(a),
+		newPolicyCommand(a), newSecretCommand(a), newKitCommand(a), newLoginCommand(a), newLogoutCommand(a),
 		newSettingsCommand(a), newDaemonCommand(a), newVersionCommand(a),
 	)
 	root.AddCommand(cloudCommands("attach", "move", "ttl", "volume")...)

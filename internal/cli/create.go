@@ -12,6 +12,7 @@ import (
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/hint"
 	"github.com/sbx/sbx/internal/plaintext"
+	"github.com/sbx/sbx/internal/registryauth"
 	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/internal/template"
 	"github.com/sbx/sbx/sandbox"
@@ -131,5 +132,6 @@ func describeCaller() (api.Caller, error) {
 	return api.Caller{
 		Engine: engine, Overrides: settings.Overrides(os.Getenv),
 		Host: template.ReadHostConfig(os.Getenv), UserHome: os.Getenv("HOME"),
+		DockerLogins: registryauth.FindDockerStore(os.Environ()),
 	}, err
 }

@@ -160,6 +160,9 @@ func (a *app) notePrecedence(stored api.Secret, others []api.Secret) {
 		if stored.Sandbox == "" && other.Sandbox != "" && other.Kind == stored.Kind && other.Service == stored.Service {
 			sandboxes = append(sandboxes, other.Sandbox)
 		}
+		if isSession(other) && stored.Registry != nil && !stored.Registry.Shared && stored.Registry.Host == other.Registry.Host {
+			a.note("the login of `sbx login` is used in place of this one, until you run: sbx logout")
+		}
 		if other.Kind == secret.KindLogin && beats(stored, other) {
 			a.note("this key is used in place of %s", describeSecret(other))
 		}

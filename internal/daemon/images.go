@@ -26,6 +26,9 @@ func (d *daemon) resolveImage(ctx context.Context, checked checkedRequest, repor
 		Image: cmp.Or(checked.Template, checked.review.Plan.Image), Source: checked.settings.String(settings.TemplateSource),
 		Pull: cmp.Or(checked.Pull, "missing"), Backend: checked.backend, Host: checked.Caller.Host,
 		TempFolder: d.home.TempFolder(), Report: report,
+		Login: func(ctx context.Context, image string, report func(sandbox.Progress)) (sandbox.RegistryLogin, error) {
+			return d.imageLogin(ctx, image, checked.Caller.DockerLogins, report)
+		},
 		Provision: func(ctx context.Context, build template.Build) error {
 			return d.bakeTemplate(ctx, checked, build, report)
 		},

@@ -1,5 +1,5 @@
-// Package registryauth names and reads the logins that `sbx secret set
-// --registry` stores. Reading one needs no daemon.
+// Package registryauth names and reads the logins that `sbx login`, `sbx secret
+// set --registry` and Docker store. Reading one needs no daemon.
 package registryauth
 
 import (
@@ -30,16 +30,16 @@ const (
 )
 
 // Login returns the host's login for a registry, given as HOST or HOST:PORT:
-// the one for the host alone, else the one that all sandboxes share. If there
-// is none, it reads only the index, and creates nothing.
+// that of `sbx login`, else the one for the host alone, else the one that all
+// sandboxes share. If there is none, it reads only the index, and creates nothing.
 func Login(h home.Home, host string) (username, password string, ok bool, err error) {
 	host, unusable := Host(host)
 	if unusable != nil {
 		return "", "", false, nil //nolint:nilerr // nothing can be stored under such a name
 	}
 	store := secret.Open(secret.Options{Folder: h.SecretsFolder()})
-	for _, shared := range []bool{false, true} {
-		key := Key("", secret.Registry{Host: host, Shared: shared})
+	for _, login := range []secret.Registry{{Host: host, Session: true}, {Host: host}, {Host: host, Shared: true}} {
+		key := Key("", login)
 		entry, found, err := store.Find("", key.Service, key.Kind)
 		if err != nil {
 			return "", "", false, err
@@ -52,9 +52,17 @@ func Login(h home.Home, host string) (username, password string, ok bool, err er
 	return "", "", false, nil
 }
 
+// Session describes the login of `sbx login`.
+func Session(username string) secret.Registry {
+	return secret.Registry{Host: hub, Username: username, Session: true}
+}
+
 // Key is where a login, as [Clean] returns it, is stored.
 func Key(sandboxID string, login secret.Registry) secret.Key {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%s %t", login.Host, login.Shared))
+	if login.Session {
+		sum = sha256.Sum256([]byte(login.Host + " session"))
+	}
 	return secret.Key{Scope: sandboxID, Service: fmt.Sprintf("registry-%x", sum[:16]), Kind: secret.KindRegistry}
 }
 
@@ -84,6 +92,9 @@ func Clean(login secret.Registry) (_ secret.Registry, err error) {
 	if len(login.Username) > maxUsername || strings.ContainsFunc(login.Username, func(r rune) bool { return r == ':' || unicode.IsControl(r) }) {
 		return login, hint.With(fmt.Errorf("a registry's user name is up to %d characters, with no colon or control character", maxUsername),
 			"give --username the name alone, and the password on standard input")
+	}
+	if login.Session && (login.Shared || login.Host != hub) {
+		return login, errors.New("the login of `sbx login` is for Docker Hub, and for this machine alone")
 	}
 	if login.AuthEndpoint != "" {
 		_, _, err = parseEndpoint(login.AuthEndpoint)

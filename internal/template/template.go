@@ -46,6 +46,8 @@ type Request struct {
 	// Provision runs a build's steps in a sandbox and stores the result. It
 	// must store nothing unless every step succeeded.
 	Provision func(context.Context, Build) error
+	// Login is asked before each pull. Nil makes pulls anonymous.
+	Login func(ctx context.Context, image string, report func(sandbox.Progress)) (sandbox.RegistryLogin, error)
 	// Report may be nil.
 	Report func(sandbox.Progress)
 }
@@ -169,7 +171,14 @@ func (r *resolver) lookUp(ctx context.Context, reference string) (image sandbox.
 
 func (r *resolver) pull(ctx context.Context, reference string) (sandbox.Image, error) {
 	r.say(sandbox.ProgressStep, "Pulling %s", reference)
-	if err := r.store.Pull(ctx, reference, r.reporter()); err != nil {
+	var login sandbox.RegistryLogin
+	if r.Login != nil {
+		var err error
+		if login, err = r.Login(ctx, reference, r.reporter()); err != nil {
+			return sandbox.Image{}, fmt.Errorf("read the login for %s: %w", reference, err)
+		}
+	}
+	if err := r.store.Pull(ctx, reference, login, r.reporter()); err != nil {
 		return sandbox.Image{}, err
 	}
 	return r.Backend.Image(ctx, reference)

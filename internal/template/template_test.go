@@ -63,7 +63,7 @@ func (w *world) do(action, result string, err error) error {
 	return err
 }
 
-func (w *world) Pull(_ context.Context, reference string, _ func(sandbox.Progress)) error {
+func (w *world) Pull(_ context.Context, reference string, _ sandbox.RegistryLogin, _ func(sandbox.Progress)) error {
 	return w.do("pull "+reference, reference, w.pullError)
 }
 

@@ -51,7 +51,7 @@ func TestSlowPullFinishesWithProgress(t *testing.T) {
 	check(t, remote.Write(tag, pushed))
 
 	var last sandbox.Progress
-	check(t, f.Pull(t.Context(), reference, func(progress sandbox.Progress) { last = progress }))
+	check(t, f.Pull(t.Context(), reference, sandbox.RegistryLogin{}, func(progress sandbox.Progress) { last = progress }))
 	if last.Kind != sandbox.ProgressTransfer || last.Done < 200<<10 || last.Done != last.Total {
 		t.Errorf("last progress = %+v", last)
 	}
@@ -96,7 +96,7 @@ func TestPullTellsSilenceFromRefusal(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := localFixture(t)
-			err := f.Pull(t.Context(), test.address(t, f)+"/timeout:1", nil)
+			err := f.Pull(t.Context(), test.address(t, f)+"/timeout:1", sandbox.RegistryLogin{}, nil)
 			if !errors.Is(err, test.want) || hint.Of(err) == "" {
 				t.Errorf("Pull = %v, want %v with a hint", err, test.want)
 			}

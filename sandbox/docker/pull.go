@@ -2,6 +2,7 @@ package docker
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/image"
+	"github.com/docker/docker/api/types/registry"
 	"github.com/docker/docker/client"
 
 	"github.com/sbx/sbx/internal/hint"
@@ -21,12 +23,16 @@ const stallTimeout = 10 * time.Minute
 
 var errSilence = errors.New("silence")
 
-// Pull fetches an image without credentials. It wraps [sandbox.ErrNoRegistry]
+// Pull fetches an image. It wraps [sandbox.ErrNoRegistry]
 // if the registry cannot be reached or has not answered in ten seconds, and
 // [sandbox.ErrNoImage] if it lacks the image or refuses it. A pull that makes
 // progress has no time limit. report may be nil.
-func (b *Backend) Pull(caller context.Context, reference string, report func(sandbox.Progress)) error {
+func (b *Backend) Pull(caller context.Context, reference string, login sandbox.RegistryLogin, report func(sandbox.Progress)) error {
 	if err := checkReference(reference); err != nil {
+		return err
+	}
+	options, err := pullOptions(login)
+	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancelCause(caller)
@@ -36,7 +42,7 @@ func (b *Backend) Pull(caller context.Context, reference string, report func(san
 
 	answered := false
 	progress := transfer{layers: map[string]layerBytes{}}
-	events, err := b.client.ImagePull(ctx, reference, image.PullOptions{})
+	events, err := b.client.ImagePull(ctx, reference, options)
 	if err == nil {
 		defer events.Close()
 		err = readEvents(events, func(next event) {
@@ -48,6 +54,7 @@ func (b *Backend) Pull(caller context.Context, reference string, report func(san
 			}
 		})
 	}
+	err = withoutLogin(err, login)
 
 	const checkNetwork = "check the engine's network and proxy settings, or load the image with `docker load`"
 	action := "pull " + reference
@@ -67,9 +74,28 @@ func (b *Backend) Pull(caller context.Context, reference string, report func(san
 		// The engine reports network errors only in words. /v2/ is its first request.
 		return hint.With(fmt.Errorf("%s: %w: %w", action, sandbox.ErrNoRegistry, err), checkNetwork)
 	case errdefs.IsNotFound(err) || mentions(err, "not found", "manifest unknown", "denied", "unauthorized", "no basic auth"):
-		return hint.With(fmt.Errorf("%s: %w: %w", action, sandbox.ErrNoImage, err), "check the name; if the image is private, run `docker pull %s` first", reference)
+		return hint.With(fmt.Errorf("%s: %w: %w", action, sandbox.ErrNoImage, err),
+			"check the name and the login, which comes from `sbx login`, `sbx secret set --registry HOST` or `docker login`")
 	}
 	return b.explain(action, err)
+}
+
+func pullOptions(login sandbox.RegistryLogin) (options image.PullOptions, err error) {
+	if login != (sandbox.RegistryLogin{}) {
+		options.RegistryAuth, err = registry.EncodeAuthConfig(registry.AuthConfig{Username: login.Username, Password: login.Password, IdentityToken: login.IdentityToken})
+	}
+	return options, err
+}
+
+// withoutLogin guards against a registry that quotes what it was sent.
+func withoutLogin(err error, login sandbox.RegistryLogin) error {
+	basic := base64.StdEncoding.EncodeToString([]byte(login.Username + ":" + login.Password))
+	for _, value := range []string{basic, login.Password, login.IdentityToken} {
+		if err != nil && value != "" && strings.Contains(err.Error(), value) {
+			err = errors.New(strings.ReplaceAll(err.Error(), value, "***"))
+		}
+	}
+	return err
 }
 
 func mentions(err error, phrases ...string) bool {

@@ -38,7 +38,7 @@ type Prompter struct {
 // Confirm asks a question whose default answer is no.
 func (p Prompter) Confirm(ctx context.Context, question string) (bool, error) {
 	for {
-		answer, err := p.ask(ctx, question+" [y/N] ")
+		answer, err := p.Line(ctx, question+" [y/N] ")
 		if err != nil {
 			return false, err
 		}
@@ -62,7 +62,7 @@ func (p Prompter) Choose(ctx context.Context, question string, options []Option,
 		fmt.Fprintf(p.Out, "  %d. %-12s %s\n", i+1, option.Label, option.Detail)
 	}
 	for {
-		answer, err := p.ask(ctx, fmt.Sprintf("Choose 1-%d [%d]: ", len(options), fallback+1))
+		answer, err := p.Line(ctx, fmt.Sprintf("Choose 1-%d [%d]: ", len(options), fallback+1))
 		if err != nil || answer == "" {
 			return fallback, err
 		}
@@ -88,7 +88,8 @@ func (p Prompter) Hidden(ctx context.Context, label string) (string, error) {
 	return p.read(ctx)
 }
 
-func (p Prompter) ask(ctx context.Context, question string) (string, error) {
+// Line asks for a line of text.
+func (p Prompter) Line(ctx context.Context, question string) (string, error) {
 	fmt.Fprint(p.Out, question)
 	answer, err := p.read(ctx)
 	if err != nil {
