@@ -15,7 +15,9 @@ func newKitCommand(a *app) *cobra.Command {
 	cmd := group("kit", "Work on kits, which describe an agent or add to one",
 		"  sbx kit init my-kit\n  sbx kit validate ./my-kit",
 		newKitLsCommand(a), newKitInitCommand(a), newKitSchemaCommand(a), newKitValidateCommand(a),
-		newKitInspectCommand(a), newKitDiffCommand(a), newKitMigrateCommand(a), newKitAddCommand(a), newKitOutdatedCommand(a))
+		newKitInspectCommand(a), newKitDiffCommand(a), newKitMigrateCommand(a), newKitAddCommand(a), newKitOutdatedCommand(a),
+		newKitPackCommand(a), newKitPushCommand(a), newKitPullCommand(a), newKitKeygenCommand(a), newKitSignCommand(a),
+		newKitVerifyCommand(a), newKitPayloadCommand(a), newKitProvenanceCommand(a), newKitBuilderCommand(a))
 	cmd.Long = cmd.Short + ".\n\nOnly add and outdated need the daemon and Docker."
 	return cmd
 }

@@ -1,6 +1,7 @@
 package signature
 
 import (
+	"bytes"
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
@@ -44,6 +45,11 @@ func GenerateKey(password []byte) (privatePEM, publicPEM []byte, err error) {
 		return nil, nil, fmt.Errorf("generate a key: %w", err)
 	}
 	return pair.PrivateBytes, pair.PublicBytes, nil
+}
+
+// IsEncryptedKey reports whether data starts as the private keys of GenerateKey and cosign do.
+func IsEncryptedKey(data []byte) bool {
+	return bytes.HasPrefix(data, []byte("-----BEGIN "+cosign.SigstorePrivateKeyPemType)) || bytes.HasPrefix(data, []byte("-----BEGIN "+cosign.CosignPrivateKeyPemType))
 }
 
 // LoadKey reads a key that cosign encrypted, or a plain PKCS #8 or SEC 1 one.

@@ -8,6 +8,9 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 )
 
+// BundleType is the media type of what a Signer makes.
+const BundleType = "application/vnd.dev.sigstore.bundle.v0.3+json"
+
 // Signer makes bundles. It is safe for concurrent use.
 type Signer struct {
 	key     *Key
