@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/sbx/sbx/internal/api"
-	"github.com/sbx/sbx/policy"
 )
 
 // routePolicyReports gives fixed answers, with the texts that a hostile sandbox might cause.
@@ -24,7 +23,7 @@ func (f *fakeDaemon) routePolicyReports() {
 		return api.CheckResult{Allowed: strings.Contains(request.Target, "open"), Target: request.Target, Reason: "asked with " + request.Method}
 	})
 	route(f, "DELETE /v1/policy", func(*http.Request, none) any {
-		f.policy = api.Policy{Rules: []policy.Rule{{ID: "o1", Effect: policy.Deny, Resources: []string{"org.test"}, Source: policy.SourceOrg}}}
+		f.record("policy reset")
 		return nil
 	})
 	route(f, "GET /v1/policy/approvals", func(*http.Request, none) any {

@@ -224,6 +224,9 @@ func (f *fakeDaemon) routeRulesAndSecrets() {
 			ID: "r" + strconv.Itoa(len(f.policy.Rules)), Effect: request.Effect, Resources: request.Resources,
 			Source: policy.SourceLocal, Sandbox: request.Sandbox, Methods: request.Methods, Path: request.Path, Query: request.Query,
 		}}
+		if request.Resources[0] == "org.test" { // no command makes an organisation's rule
+			added.Rule.Source = policy.SourceOrg
+		}
 		for _, rule := range f.policy.Rules {
 			if rule.Effect != request.Effect && slices.Contains(rule.Resources, request.Resources[0]) {
 				added.Opposed = append(added.Opposed, rule)

@@ -57,8 +57,8 @@ func newPolicyResetCommand(a *app) *cobra.Command {
 	var force bool
 	cmd := &cobra.Command{
 		Use:     "reset",
-		Short:   "Remove the preset, all your rules and the waiting approvals",
-		Long:    "Remove the preset, all your rules and the waiting approvals. Kits' rules and the log stay.",
+		Short:   "Remove the preset, all your rules and the waiting approvals, and stop the daemon",
+		Long:    "Remove the preset, all your rules and the waiting approvals, and stop the daemon.\nKits' rules and the log stay. Running sandboxes have no network until the daemon starts again.",
 		Example: "  sbx policy reset -f",
 		Args:    arguments(0, 0),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return runPolicyReset(cmd.Context(), a, force) },
@@ -68,14 +68,20 @@ func newPolicyResetCommand(a *app) *cobra.Command {
 }
 
 func runPolicyReset(ctx context.Context, a *app, force bool) error {
-	if err := a.confirm(ctx, force, "Remove the preset and all your rules, each sandbox's denies included?"); err != nil {
+	if err := a.confirm(ctx, force, "Remove the preset and all your rules, each sandbox's denies included, and stop the daemon?"); err != nil {
 		return err
 	}
 	if err := a.daemon().ResetPolicy(ctx); err != nil {
 		return err
 	}
-	a.note("%s", noPolicyNotice)
-	return a.result("Removed the preset and all your rules")
+	if err := a.result("Removed the preset and all your rules"); err != nil {
+		return err
+	}
+	if err := runDaemonStop(ctx, a); err != nil {
+		return err
+	}
+	a.note("running sandboxes have no network until the daemon starts again; to start it and choose a preset, run: sbx policy init balanced")
+	return nil
 }
 
 // scopeOptions picks one sandbox, or all.
