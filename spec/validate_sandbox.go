@@ -78,9 +78,12 @@ func validateVariables(variables map[string]string, r *report) {
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
 		field := "environment.variables." + name
 		r.checkVariableName(field, name)
+		const onlyWayOut = "a sandbox reaches the network only through sbx's own proxy, whatever this says; remove it, and for a company proxy run on the host: sbx settings set %s"
 		switch strings.ToUpper(name) {
-		case "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY":
-			r.warnf(field, "a sandbox reaches the network only through sbx's own proxy, whatever this says; remove it, and configure any company proxy on the host")
+		case "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY":
+			r.warnf(field, onlyWayOut, "proxy URL")
+		case "NO_PROXY":
+			r.warnf(field, onlyWayOut, "no_proxy HOSTS")
 		}
 		switch name {
 		case "HOME", "USER", "SHELL", "PATH", "LD_PRELOAD", "LD_LIBRARY_PATH", "WORKSPACE_DIR":
