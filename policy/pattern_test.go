@@ -45,6 +45,14 @@ func TestParseTargetNormalises(t *testing.T) {
 	}
 }
 
+func TestTargetWithAPathAsksForAScheme(t *testing.T) {
+	for _, input := range []string{"a.test/items", "a.test:443/items"} {
+		if _, err := ParseTarget(input, 443); err == nil || !strings.Contains(err.Error(), "https://HOST/PATH") {
+			t.Errorf("%q: got %v", input, err)
+		}
+	}
+}
+
 func TestPatternForms(t *testing.T) {
 	for _, c := range []struct{ pattern, canonical, matches, misses string }{
 		{"A.test.", "a.test", "a.test:1 a.test:65535", "b.a.test aa.test"},

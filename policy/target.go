@@ -62,6 +62,8 @@ func parseTarget(s string, port uint16) (Target, error) {
 			port = 443
 		}
 		s = u.Host
+	} else if strings.Contains(s, "/") {
+		return Target{}, errors.New("it has a slash but no scheme; write HOST:PORT, or a URL such as https://HOST/PATH")
 	}
 	host, portText, hasPort := splitPort(s)
 	if !strings.HasPrefix(s, "[") && strings.Count(s, ":") > 1 {
