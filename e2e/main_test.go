@@ -17,6 +17,13 @@ import (
 	"github.com/sbx/sbx/internal/enginetest"
 )
 
+// orgVariable moves the administrator's folder, in this build alone. The daemon
+// keeps only a few kinds of variable, hence the prefix.
+const (
+	orgVariable   = "XDG_SBX_TEST_ORG"
+	orgFolderFlag = "-ldflags=-X github.com/sbx/sbx/internal/org.Folder=$" + orgVariable
+)
+
 // shared holds the binary, where the tests' other users can run it.
 var shared string
 
@@ -52,7 +59,7 @@ var buildSbx = sync.OnceValues(func() (string, error) {
 	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 	// These flags reuse what `make test` or `make build` has compiled.
 	buildHost := exec.Command("go", "build", fmt.Sprint("-race=", race), fmt.Sprint("-trimpath=", !race), "-ldflags=-s -w",
-		"-tags=embedguest", "-overlay", overlay, "-o", binary, "../cmd/sbx")
+		"-tags=embedguest", orgFolderFlag, "-overlay", overlay, "-o", binary, "../cmd/sbx")
 	if !race {
 		buildHost.Env = append(os.Environ(), "CGO_ENABLED=0")
 	}

@@ -57,7 +57,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newStartCommand(a), newStopCommand(a), newRmCommand(a), newRecreateCommand(a),
 		newPortCommand(a), newPortsCommand(a),
 		newPolicyCommand(a), newSecretCommand(a), newKitCommand(a), newLoginCommand(a), newLogoutCommand(a),
-		newSettingsCommand(a), newDaemonCommand(a), newVersionCommand(a),
+		newSettingsCommand(a), newOrgCommand(a), newDaemonCommand(a), newVersionCommand(a),
 	)
 	root.AddCommand(cloudCommands("attach", "move", "ttl", "volume")...)
 	root.SilenceErrors, root.SilenceUsage = true, true

@@ -46,6 +46,9 @@ func runCreate(ctx context.Context, a *app, options sandboxOptions) error {
 	if err != nil {
 		return err
 	}
+	if err := o.addMandatory(ctx); err != nil {
+		return err
+	}
 	if o.plan == nil {
 		return cmp.Or(o.notNew, noAgentError())
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/sbx/sbx/internal/cli/planview"
 	"github.com/sbx/sbx/internal/cli/workspace"
 	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/internal/org"
 	"github.com/sbx/sbx/internal/plaintext"
 	"github.com/sbx/sbx/kit"
 	"github.com/sbx/sbx/sandbox"
@@ -31,7 +32,7 @@ type differences struct {
 }
 
 // checkDifferences fails if a sandbox is not as ordered, with the command that makes it so.
-func checkDifferences(ctx context.Context, o *order, box *api.SandboxDetail) error {
+func checkDifferences(ctx context.Context, o *order, box *api.SandboxDetail, file *org.File) error {
 	if len(box.Kits) == 0 {
 		return errNoKits()
 	}
@@ -42,7 +43,7 @@ func checkDifferences(ctx context.Context, o *order, box *api.SandboxDetail) err
 		}
 	}
 	var d differences
-	if err := d.compareKits(o, box); err != nil {
+	if err := d.compareKits(o, box, file); err != nil {
 		return err
 	}
 	d.compareLimits(o, box)
@@ -75,7 +76,7 @@ func (d *differences) advice(o *order, name string) string {
 
 // compareKits finds nothing if the sandbox has every kit and value that the order
 // gives, in that order. A built-in agent changes with sbx itself, so it is not compared.
-func (d *differences) compareKits(o *order, box *api.SandboxDetail) (err error) {
+func (d *differences) compareKits(o *order, box *api.SandboxDetail, file *org.File) (err error) {
 	wanted := slices.Clone(box.Kits)
 	newAgent := o.agentKit != nil && !isBuiltin(*o.agentKit) && o.agentKit.Digest() != wanted[0].Digest()
 	if newAgent {
@@ -92,6 +93,7 @@ func (d *differences) compareKits(o *order, box *api.SandboxDetail) (err error) 
 		for _, mixin := range wanted[1:] {
 			d.flags = append(d.flags, "--kit", mixin.Reference)
 		}
+		wanted = keepMandatory(file, wanted, box.Kits)
 	case len(options.Args) == 0:
 		return nil
 	default: // this build's parents stand on both sides, so only the values count

@@ -39,7 +39,11 @@ func (a *app) find(ctx context.Context, o *order) (*api.SandboxDetail, error) {
 		return &box, nil
 	case !api.HasCode(err, api.CodeNotFound):
 		return nil, err
-	case o.plan == nil:
+	}
+	if err := o.addMandatory(ctx); err != nil {
+		return nil, err
+	}
+	if o.plan == nil {
 		return nil, cmp.Or(o.notNew, hint.With(fmt.Errorf("sandbox '%s' not found", name), "to create it, name an agent: sbx run claude --name %s", name))
 	}
 	return nil, nil

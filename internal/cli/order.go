@@ -118,6 +118,8 @@ type order struct {
 	// An existing sandbox may have the agent or the arguments that they lack.
 	plan   *kit.Plan
 	notNew error
+	// hasMandatory says that mixins ends in the organisation's.
+	hasMandatory bool
 }
 
 // readOrder reads every file that the options name, once. With no PATH it takes defaultPaths.

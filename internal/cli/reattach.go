@@ -9,6 +9,7 @@ import (
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/cli/consent"
 	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/kit"
 	"github.com/sbx/sbx/policy"
 	"github.com/sbx/sbx/sandbox"
@@ -19,10 +20,15 @@ func (a *app) reuse(ctx context.Context, o *order, box *api.SandboxDetail) error
 	if err := checkIdentity(o, box); err != nil {
 		return err
 	}
-	if err := checkDifferences(ctx, o, box); err != nil {
+	file, err := settings.LoadOrg()
+	if err != nil {
 		return err
 	}
-	if len(o.mixins) > 0 && len(o.mixins) < len(box.Kits)-1 {
+	if err := checkDifferences(ctx, o, box, file); err != nil {
+		return err
+	}
+	a.warnOfMissingMixins(file, box.Name, box.Plan)
+	if len(o.mixins) > 0 && len(keepMandatory(file, slices.Clone(o.mixins), box.Kits)) < len(box.Kits)-1 {
 		a.note("sandbox %s also keeps the other kits that it was created with", box.Name)
 	}
 	if err := a.bindCredentials(ctx, o, box); err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/kit"
 )
 
@@ -72,6 +73,13 @@ func runRecreate(ctx context.Context, a *app, name string, o recreateOptions) (e
 	}
 	options := kit.LoadOptions{Args: request.KitArgs, Remembered: box.Plan.GivenArgs()}
 	if request.Kits, err = a.newKitSet(ctx, box.Kits, o, options); err != nil {
+		return err
+	}
+	file, err := settings.LoadOrg()
+	if err != nil {
+		return err
+	}
+	if request.Kits, request.KitArgs, err = o.loader(a).withMandatory(ctx, file, request.Kits, request.KitArgs); err != nil {
 		return err
 	}
 	return a.change(ctx, box, request, o.changeOptions, "Sandbox "+box.Name+" recreated")

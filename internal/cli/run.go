@@ -78,6 +78,9 @@ func runRun(ctx context.Context, a *app, options runOptions) (err error) {
 		return err
 	}
 	if o.dryRun {
+		if err := o.addMandatory(ctx); err != nil {
+			return err
+		}
 		return a.dryRun(o, options.agentArgs)
 	}
 	o.request.Detached = options.detach

@@ -51,6 +51,11 @@ func (d *daemon) checkChange(r *http.Request, request api.ChangeRequest) (old *e
 	if err := d.checkTrust(ctx, &c, loaded...); err != nil {
 		return nil, c, err
 	}
+	if request.Add == nil { // adding a kit takes none away
+		if err := d.checkMandatory(ctx, &c); err != nil {
+			return nil, c, err
+		}
+	}
 	c.review.Changes = kit.Diff(old.plan, plan)
 	c.backend, err = old.backend(ctx)
 	return old, c, err

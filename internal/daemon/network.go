@@ -59,8 +59,7 @@ func (n *network) refresh() error {
 	for _, file := range files {
 		extra, err := settings.ReadCertificates(file)
 		if err != nil {
-			return hint.With(fmt.Errorf("setting %s: %w", settings.NetworkExtraCAs, err),
-				"restore the file, or run: sbx settings unset %s", settings.NetworkExtraCAs)
+			return hint.With(fmt.Errorf("setting %s: %w", settings.NetworkExtraCAs, err), "%s", current.RestoreAdvice(settings.NetworkExtraCAs))
 		}
 		certificates = slices.Concat(certificates, extra)
 	}

@@ -2,12 +2,18 @@ package daemon
 
 import (
 	"context"
+	"errors"
+	"path/filepath"
 	"time"
 
+	"github.com/sbx/sbx/internal/mandatory"
 	"github.com/sbx/sbx/internal/org"
+	"github.com/sbx/sbx/internal/registryauth"
+	"github.com/sbx/sbx/internal/upstream"
+	"github.com/sbx/sbx/kit"
 )
 
-const orgCheckEvery = time.Second
+const orgCheckEvery, mixinPatience = time.Second, 30 * time.Second
 
 // orgFailure tells a sandbox why it is cut off, without describing the host.
 type orgFailure struct{ error }
@@ -36,4 +42,30 @@ func (d *daemon) watchOrg(ctx context.Context) {
 		}
 		d.applyRules(ctx)
 	}
+}
+
+// checkMandatory refuses a plan without the organisation's mixins. It prefers
+// the cache that the CLI has filled, with logins that the daemon may lack.
+func (d *daemon) checkMandatory(ctx context.Context, c *checkedRequest) error {
+	remote := kit.Remote{
+		CacheDir: filepath.Join(d.home.CacheFolder(), "kits"), Transport: upstream.Transport(c.settings, c.shell, d.secrets.Get),
+		RegistryLogin: func(_ context.Context, host string) (username, password string, ok bool, err error) {
+			return registryauth.Login(d.home, host)
+		},
+	}
+	cached := remote
+	cached.Offline = true
+	err := mandatory.Verify(ctx, c.settings.Org(), c.review.Plan, func(ctx context.Context, reference string) (kit.Source, error) {
+		source, err := kit.Load(ctx, reference, kit.LoadOptions{Remote: cached})
+		if errors.Is(err, kit.ErrOffline) {
+			ctx, cancel := context.WithTimeout(ctx, mixinPatience)
+			defer cancel()
+			return kit.Load(ctx, reference, kit.LoadOptions{Remote: remote})
+		}
+		return source, err
+	})
+	if err != nil {
+		return invalid(err)
+	}
+	return nil
 }

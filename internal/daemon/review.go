@@ -15,6 +15,7 @@ import (
 
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/idmap"
+	"github.com/sbx/sbx/internal/org"
 	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/internal/upstream"
 	"github.com/sbx/sbx/kit"
@@ -67,6 +68,9 @@ func (d *daemon) check(r *http.Request, request api.CreateRequest) (c checkedReq
 		return c, err
 	}
 	if err := d.checkTrust(ctx, &c, request.Kits...); err != nil {
+		return c, err
+	}
+	if err := d.checkMandatory(ctx, &c); err != nil {
 		return c, err
 	}
 	c.backend, err = d.backends.live(ctx, request.Caller.Engine)
@@ -187,6 +191,9 @@ func (d *daemon) protectedPaths(caller api.Caller) []sandbox.Protected {
 		sandbox.Protected{Path: d.home.BindingsFile, What: "sbx's credential bindings"},
 		sandbox.Protected{Path: idmap.Root(), What: "sbx's mounts", Contents: true},
 	)
+	if _, err := os.Stat(org.Path()); err == nil {
+		paths = append(paths, sandbox.Protected{Path: filepath.Dir(org.Path()), What: "the administrator's files", Contents: true})
+	}
 	for _, socket := range []string{strings.TrimPrefix(caller.Engine.Host, "unix://"), "/var/run/docker.sock"} {
 		if _, err := os.Stat(socket); err == nil && filepath.IsAbs(socket) {
 			paths = append(paths, sandbox.Protected{Path: socket, What: "the Docker engine's socket"})

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 
@@ -137,15 +138,8 @@ func (f *fixed) closeProxyDetours() {
 }
 
 func (f *fixed) closeSignatureDetours() {
-	const required, signers = "kit.requireSignature", "kit.trustedSigners"
-	if f.entries[required].value != true {
-		return
-	}
-	f.pin(required, signers, "kit.ignoreTransparencyLog")
-	for _, d := range definitions() {
-		if strings.HasSuffix(d.key, ".trustedRoot") {
-			f.pin(required, d.key)
-		}
+	if f.entries[KitRequireSignature].value == true {
+		f.pin(KitRequireSignature, KitTrustedSigners, KitIgnoreTransparencyLog, SigstoreTrustedRoot)
 	}
 }
 
@@ -204,4 +198,41 @@ func (s *Settings) FixedAdvice(key string) string {
 		return ""
 	}
 	return fmt.Sprintf("%s is fixed by your organisation, in %s; %s", key, s.entries[key].fixedAt, s.Org().Ask())
+}
+
+// RestoreAdvice is the next step when a file that key names cannot be read.
+func (s *Settings) RestoreAdvice(key string) string {
+	return cmp.Or(s.FixedAdvice(key), "restore the file, or run: sbx settings unset "+key)
+}
+
+// OrgGaps says where the administrator's file protects less than it seems to.
+func (s *Settings) OrgGaps() (gaps []string) {
+	required := s.Fixed(KitRequireSignature) && s.Bool(KitRequireSignature)
+	if s.Fixed(KitTrustedSigners) && !required {
+		gaps = append(gaps, fmt.Sprintf("unsigned kits still load; to refuse them, add `%s: true`", KitRequireSignature))
+	}
+	if s.Fixed(KitAllowedSources) && !s.Fixed(KitAllowLocalKits) && !required {
+		gaps = append(gaps, fmt.Sprintf("users can copy a kit from any source and load it from a folder; to refuse that, add `%s: false`", KitAllowLocalKits))
+	}
+	files := append(s.Strings(NetworkExtraCAs), s.String(SigstoreTrustedRoot))
+	for _, signer := range s.Signers() {
+		files = append(files, signer.Key)
+	}
+	for _, file := range slices.DeleteFunc(files, func(file string) bool { return file == "" }) {
+		if err := org.CheckOwner(file); err != nil {
+			gaps = append(gaps, fmt.Sprintf("users may be able to replace %s: %v", file, err))
+		}
+		gaps = append(gaps, unreadableByUsers(file)...)
+	}
+	if s.Org().Path == org.Path() {
+		gaps = append(gaps, unreadableByUsers(org.Path())...)
+	}
+	return gaps
+}
+
+func unreadableByUsers(file string) []string {
+	if info, err := os.Stat(file); err == nil && info.Mode().Perm()&0o004 == 0 {
+		return []string{fmt.Sprintf("users who cannot read %s are stopped; run: sudo chmod a+r '%[1]s'", file)}
+	}
+	return nil
 }

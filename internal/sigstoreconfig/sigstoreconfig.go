@@ -28,7 +28,7 @@ func Service(stored *settings.Settings, h home.Home, transport http.RoundTripper
 	if path := stored.String(settings.SigstoreTrustedRoot); path != "" {
 		if service.TrustedRoot, err = settings.ReadTrustedRoot(path); err != nil {
 			return signature.Service{}, hint.With(fmt.Errorf("setting %s: %w", settings.SigstoreTrustedRoot, err),
-				"restore the file, or run: sbx settings unset %s", settings.SigstoreTrustedRoot)
+				"%s", stored.RestoreAdvice(settings.SigstoreTrustedRoot))
 		}
 	}
 	return service, nil

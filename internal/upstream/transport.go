@@ -81,8 +81,7 @@ func trustedRoots(stored *settings.Settings) (*x509.CertPool, error) {
 	for _, file := range stored.Strings(settings.NetworkExtraCAs) {
 		extra, err := settings.ReadCertificates(file)
 		if err != nil {
-			return nil, hint.With(fmt.Errorf("setting %s: %w", settings.NetworkExtraCAs, err),
-				"restore the file, or run: sbx settings unset %s", settings.NetworkExtraCAs)
+			return nil, hint.With(fmt.Errorf("setting %s: %w", settings.NetworkExtraCAs, err), "%s", stored.RestoreAdvice(settings.NetworkExtraCAs))
 		}
 		roots.AppendCertsFromPEM(extra)
 	}
