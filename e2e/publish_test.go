@@ -90,7 +90,9 @@ func TestPublishingManualWithCosignAndOras(t *testing.T) {
 		oras push ` + theirs + ` --config spec.yaml:application/vnd.docker.sandbox.kit.v2.spec+yaml files.tgz:application/vnd.oci.image.layer.v1.tar+gzip`)
 	u.refused([]string{"kit", "pull", theirs}, "kit.requireSignature", "not signed")
 	u.refused([]string{"kit", "provenance", theirs}, "has no provenance")
-	u.must("kit", "sign", theirs, "--key", "team.key")
+	key, public := u.plainKeyPair("plain")
+	u.must("kit", "sign", theirs, "--key", key)
+	u.must("settings", "set", "kit.trustedSigners", `[{"key": "`+public+`"}]`)
 	u.must("kit", "pull", theirs, "-o", "layer.tar.gz")
 	equal(t, "the layer", readFile(t, filepath.Join(u.work, "layer.tar.gz")), readFile(t, filepath.Join(u.work, "files.tgz")))
 
@@ -121,6 +123,8 @@ func TestPushPullAndProvenanceWithTheReferrersAPI(t *testing.T) {
 
 	u.refused([]string{"kit", "push", folder, reference, "--key", key}, "--key needs --sign")
 	first := decode[kitVerdict](t, u.must("kit", "push", folder, reference, "--json")).Pinned
+	u.must("kit", "init", reference, "--name", "impostor")
+	u.must("kit", "sign", "./"+reference, "--key", key) // a folder of that name does not count
 	u.refused([]string{"kit", "verify", reference, "--key", public}, "not signed")
 	u.refused([]string{"kit", "provenance", reference, "--key", public}, "not signed")
 	contains(t, u.must("kit", "provenance", reference), "NOT VERIFIED", commit)
@@ -178,9 +182,10 @@ func TestVerifyRefusesWhatWasNotSigned(t *testing.T) {
 	}
 
 	// A sandbox may have left a link where the bundle goes.
-	check(t, os.Symlink("spec.yaml", filepath.Join(u.work, "copy", "kit.sig.bundle.new")))
-	check(t, os.Rename(filepath.Join(u.work, "copy", "kit.sig.bundle.new"), filepath.Join(u.work, "copy", "kit.sig.bundle")))
+	u.script("ln -sf spec.yaml copy/kit.sig.bundle")
 	u.refused([]string{"kit", "sign", "copy", "--key", key}, "not a plain file")
+	u.refused([]string{"kit", "sign", u.mixin("invalid", "nonsense: 1\n"), "--key", key}, "nonsense")
+	u.refused([]string{"kit", "sign", "typo", "--key", key}, filepath.Join(u.work, "typo"))
 }
 
 func TestPackLeavesOutItsOwnZIP(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -79,14 +80,15 @@ func (a *app) loadForPublishing(ctx context.Context, reference string, fetch fet
 	return source, checkNoSigningKey(source)
 }
 
-// asPath lets a folder's bare name stand for it, even if a built-in kit has that name.
+// asPath lets a folder's bare name stand for it, even if a built-in kit has that
+// name. No folder can pose as a kit in a registry.
 func asPath(reference string) string {
-	if _, err := os.Stat(reference); err == nil {
-		if absolute, err := filepath.Abs(reference); err == nil {
-			return absolute
-		}
+	_, err := os.Stat(reference)
+	mistyped := reference != "" && !strings.ContainsAny(reference, "/:@") && !slices.Contains(kit.Builtins(), reference)
+	if filepath.IsAbs(reference) || kit.IsRemote(reference) || err != nil && !mistyped {
+		return reference
 	}
-	return reference
+	return "./" + reference
 }
 
 // checkNoSigningKey catches `sbx kit keygen` having been run inside a build context.
