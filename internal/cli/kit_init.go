@@ -92,7 +92,7 @@ func (a *app) parentReference(ctx context.Context, reference, folder string) (st
 	case err != nil:
 		return "", err
 	case !headingOf(parent).isAgent():
-		return "", hint.With(fmt.Errorf("%s is not a sandbox kit", reference), "--extends takes an agent; list the built-in ones with: sbx kit ls")
+		return "", hint.With(fmt.Errorf("%s is not a sandbox kit", kit.Redact(reference)), "--extends takes an agent; list the built-in ones with: sbx kit ls")
 	case isBuiltin(parent), kit.IsRemote(parent.Reference):
 		return parent.Reference, nil
 	}

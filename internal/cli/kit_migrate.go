@@ -10,6 +10,7 @@ import (
 
 	"github.com/sbx/sbx/internal/cli/migrate"
 	"github.com/sbx/sbx/internal/cli/terminal"
+	"github.com/sbx/sbx/internal/hint"
 	"github.com/sbx/sbx/internal/plaintext"
 	"github.com/sbx/sbx/kit"
 )
@@ -42,11 +43,15 @@ func runKitMigrate(ctx context.Context, a *app, reference string, dryRun bool) e
 		return err
 	}
 	if headingOf(source).SchemaVersion == "2" {
-		a.note("%s is already a version 2 kit, so nothing is changed", reference)
+		a.note("%s is already a version 2 kit, so nothing is changed", kit.Redact(reference))
 		if dryRun {
 			return a.printSpec(source.Spec)
 		}
 		return nil
+	}
+	if !dryRun && source.Origin.Kind != kit.OriginDirectory {
+		return hint.With(fmt.Errorf("%s is not a folder, so it cannot be rewritten", source.Reference),
+			"migrate the folder that it was made from, or print the new spec with --dry-run")
 	}
 	if _, err := kit.Open(source, kit.OpenOptions{}); err != nil {
 		return err
@@ -70,6 +75,9 @@ func runKitMigrate(ctx context.Context, a *app, reference string, dryRun bool) e
 	}
 	for _, file := range migration.Files {
 		a.note("escaped ${{ as $${{ in %s; sandboxes get the same content as before", file.Path)
+	}
+	if len(source.Signatures) > 0 {
+		a.note("%s no longer matches the kit; sign it again with: %s", kit.SignatureFile, plaintext.ShellWords("sbx", "kit", "sign", source.Reference))
 	}
 	return a.result("Migrated %s to version 2; version 1 is saved in %s", reference, strings.Join(backups, " and "))
 }

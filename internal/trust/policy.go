@@ -151,7 +151,8 @@ func Signers(stored *settings.Settings) (signers []signature.Trusted, err error)
 }
 
 // Describe says in a line who signed each kit of sources, whether or not a
-// signature is required. It names no signer that it has not verified.
+// signature is required. It names no signer that it has not verified, and says
+// nothing of an unsigned local kit or of one that another's signature would cover.
 func (p Policy) Describe(ctx context.Context, sources ...kit.Source) func(kit.Info) string {
 	lines := map[[2]string]string{}
 	for _, source := range sources {
@@ -166,8 +167,8 @@ func (p Policy) Describe(ctx context.Context, sources ...kit.Source) func(kit.In
 }
 
 func (p Policy) describe(ctx context.Context, member kit.Member) string {
-	if member.Covered {
-		return "as the kit that names it"
+	if member.Covered || isLocal(member.Source.Origin) && len(member.Source.Signatures) == 0 {
+		return ""
 	}
 	switch result, err := p.verify(ctx, member.Source); {
 	case err == nil:

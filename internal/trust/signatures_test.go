@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -130,21 +131,23 @@ func TestKeylessSignerNeedsIdentityIssuerAndProofOfTime(t *testing.T) {
 }
 
 func TestDescribeNamesOnlyVerifiedSigners(t *testing.T) {
-	team := newAuthor(t)
-	policy := policyWith(t, settings.KitTrustedSigners, team.entry)
+	team, host := newAuthor(t), kittest.Referrers(t).Host
+	policy := policyWith(t, settings.KitTrustedSigners, team.entry, settings.KitAllowedSources, `["*"]`)
 	edited := team.sign(t, writeKit(t, mixinSpec("edited")))
 	kittest.WriteFiles(t, edited, map[string]string{"files/home/more": ""})
-	for folder, want := range map[string]string{
-		team.sign(t, writeKit(t, mixinSpec("signed"))):          "by ",
+	fetched := push(t, writeKit(t, mixinSpec("fetched")), host+"/fetched:1")
+	for reference, want := range map[string]string{
+		fetched: "no",
+		team.sign(t, writeKit(t, mixinSpec("signed"))):          "by .+",
 		newAuthor(t).sign(t, writeKit(t, mixinSpec("foreign"))): "not by anyone in kit.trustedSigners",
-		writeKit(t, mixinSpec("unsigned")):                      "no",
-		edited:                                                  "NOT VERIFIED",
+		writeKit(t, mixinSpec("unsigned")):                      "",
+		edited:                                                  "NOT VERIFIED: .+",
 	} {
-		source := load(t, folder)
+		source := load(t, reference)
 		check(t, policy.Check(t.Context(), source))
 		opened, err := kit.Open(source, kit.OpenOptions{})
 		check(t, err)
-		if got := policy.Describe(t.Context(), source)(opened.Info); !strings.HasPrefix(got, want) || want == "no" && got != want {
+		if got := policy.Describe(t.Context(), source)(opened.Info); !regexp.MustCompile("^" + want + "$").MatchString(got) {
 			t.Errorf("%s: got %q, want %q", opened.Info.Name, got, want)
 		}
 	}

@@ -88,7 +88,6 @@ func (s *screen) origin(info kit.Info, signed string) {
 	if info.Pinned != "" && info.Pinned != info.Reference {
 		s.section("Pinned", []string{info.Pinned})
 	}
-	s.section("Digest", []string{info.Digest})
 	if signed != "" {
 		s.section("Signed", []string{signed})
 	}
