@@ -71,12 +71,12 @@ func tunnelTo(address string) http.HandlerFunc {
 		if err != nil {
 			return
 		}
-		io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n")
+		_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n")
 		go func() {
-			io.Copy(client, server)
+			_, _ = io.Copy(client, server)
 			client.Close()
 		}()
-		io.Copy(server, buffered)
+		_, _ = io.Copy(server, buffered)
 	}
 }
 

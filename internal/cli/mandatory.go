@@ -28,6 +28,11 @@ func (o *order) addMandatory(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	for _, mixin := range file.Mixins {
+		if !o.quiet {
+			o.loader.app.note("%s", mandatory.Describe(file, mixin))
+		}
+	}
 	o.mixins, o.request.KitArgs = kits[1:], args
 	return o.compose()
 }
