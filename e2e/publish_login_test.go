@@ -139,9 +139,9 @@ func TestPublishingGoesThroughTheCompanyProxy(t *testing.T) {
 			return
 		}
 		defer client.Close()
-		io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n")
-		go io.Copy(client, server)
-		io.Copy(server, client)
+		_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n")
+		go func() { _, _ = io.Copy(client, server) }()
+		_, _ = io.Copy(server, client)
 	}))
 	defer proxy.Close()
 	root, address := filepath.Join(u.root, "trusted_root.json"), strings.Replace(proxy.URL, "//", "//alex:proxy-password@", 1)
