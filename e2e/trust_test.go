@@ -43,11 +43,8 @@ func newPublisher(t *testing.T) *publisher {
 			next.ServeHTTP(w, r)
 		})
 	}).Host
-	private, public, err := signature.GenerateKey(nil)
-	check(t, err)
-	key, err := signature.LoadKey(private, nil)
-	check(t, err)
-	writeFile(t, p.keyFile, string(public))
+	key := sigstoretest.NewKey(t)
+	writeFile(t, p.keyFile, string(key.PublicPEM()))
 	p.signer = signature.NewKeySigner(key)
 	return p
 }

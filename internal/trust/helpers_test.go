@@ -13,6 +13,7 @@ import (
 	"github.com/sbx/sbx/internal/org"
 	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/internal/signature"
+	"github.com/sbx/sbx/internal/signature/sigstoretest"
 	"github.com/sbx/sbx/kit"
 )
 
@@ -51,12 +52,9 @@ type author struct {
 
 func newAuthor(t *testing.T) author {
 	t.Helper()
-	private, public, err := signature.GenerateKey(nil)
-	check(t, err)
-	key, err := signature.LoadKey(private, nil)
-	check(t, err)
+	key := sigstoretest.NewKey(t)
 	folder := t.TempDir()
-	kittest.WriteFiles(t, folder, map[string]string{"key.pub": string(public)})
+	kittest.WriteFiles(t, folder, map[string]string{"key.pub": string(key.PublicPEM())})
 	return author{signature.NewKeySigner(key), fmt.Sprintf(`[{"key": %q}]`, filepath.Join(folder, "key.pub"))}
 }
 
