@@ -241,7 +241,7 @@ func (p *parser) rule(node *yaml.Node) {
 	}
 	switch err := rule.Check(); {
 	case !ruleName.MatchString(name):
-		p.fail(node.Line, "add one such as `name: no-paste-sites`", "a deny rule needs a name of at most 63 letters, digits, dots, - and _")
+		p.fail(node.Line, "add one such as `name: no-paste-sites`", "a deny rule needs a name of at most 63 ASCII letters, digits, dots, - and _")
 	case slices.ContainsFunc(p.Deny, func(other policy.Rule) bool { return other.Name == name }):
 		p.fail(node.Line, "rename one of them", "two deny rules are named %s", name)
 	case len(rule.Resources) == 0:
