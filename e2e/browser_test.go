@@ -40,7 +40,7 @@ func TestClaudeSignsInOnceThroughTheHostsBrowser(t *testing.T) {
 				http.Error(w, `{"error":"invalid_grant"}`, http.StatusBadRequest)
 				return
 			}
-			json.NewEncoder(w).Encode(map[string]any{
+			_ = json.NewEncoder(w).Encode(map[string]any{
 				"access_token": access, "refresh_token": refresh, "expires_in": 28800, "token_type": "Bearer",
 				"scope": "user:inference user:profile", "account": account, "organization": map[string]any{"uuid": "o"},
 			})
@@ -49,7 +49,7 @@ func TestClaudeSignsInOnceThroughTheHostsBrowser(t *testing.T) {
 		case r.URL.Path == "/v1/messages":
 			model(w, r)
 		default:
-			json.NewEncoder(w).Encode(map[string]any{"account": account, "organization": map[string]any{"uuid": "o", "organization_type": "claude_max"}})
+			_ = json.NewEncoder(w).Encode(map[string]any{"account": account, "organization": map[string]any{"uuid": "o", "organization_type": "claude_max"}})
 		}
 	}, "api.anthropic.com", "console.anthropic.com", "mcp-proxy.anthropic.com", "claude.ai", "claude.com", "platform.claude.com")
 	if anthropic.port != "443" {

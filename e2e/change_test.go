@@ -136,7 +136,7 @@ func TestInterruptedChangeRollsBack(t *testing.T) {
 	l := liveIn(u)
 	slow := u.mixin("slow", `setup: {install: [{command: 'rm /usr/local/package; touch "$WORKSPACE_DIR/begun"; sleep 600'}]}`)
 	for _, interrupt := range []func(*os.Process){
-		func(cli *os.Process) { cli.Signal(syscall.SIGINT) },
+		func(cli *os.Process) { _ = cli.Signal(syscall.SIGINT) },
 		func(*os.Process) { u.killDaemon() },
 	} {
 		var stderr bytes.Buffer

@@ -94,8 +94,8 @@ shutdown_lifetime 0 seconds
 	squid.Stderr = t.Output()
 	check(t, squid.Start())
 	t.Cleanup(func() {
-		squid.Process.Signal(syscall.SIGTERM)
-		squid.Wait()
+		_ = squid.Process.Signal(syscall.SIGTERM)
+		_ = squid.Wait()
 	})
 	eventually(t, "Squid", func() bool {
 		conn, err := net.Dial("tcp", c.address)

@@ -196,7 +196,7 @@ func TestModelStreamsArriveUnbuffered(t *testing.T) {
 			equal(t, "event", line, fmt.Sprintf("data: %d\n", i))
 			received <- struct{}{}
 		}
-		io.Copy(io.Discard, events)
+		_, _ = io.Copy(io.Discard, events)
 		check(t, command.Wait())
 	})
 }

@@ -21,8 +21,8 @@ func TestCommonMistakesGiveACauseAndANextStep(t *testing.T) {
 	u.with("DOCKER_HOST=unix://"+nowhere).refused(create, "no Docker engine", nowhere, "start")
 	u.refused(append(create, "--kit", "./missing"), "missing", "does not exist", "check")
 	u.refused([]string{"run", "cluade"}, "cluade", "claude")
-	bad := u.mixin("bad", "enviroment: {}\nsetup:\n  install:\n    - user: root\n")
-	u.refused(append(create, "--kit", bad), "spec.yaml:4:1: enviroment", `"environment"`, "spec.yaml:7:7: setup.install[0].command")
+	bad := u.mixin("bad", "environmnt: {}\nsetup:\n  install:\n    - user: root\n")
+	u.refused(append(create, "--kit", bad), "spec.yaml:4:1: environmnt", `"environment"`, "spec.yaml:7:7: setup.install[0].command")
 	u.refused(append(create, "--template", "no-such-image", "--pull", "never"), "no-such-image", "--pull missing")
 	equal(t, "sandboxes", len(u.sandboxes()), 0)
 	u.create("box")
@@ -119,8 +119,8 @@ func TestFailedCreationPutsWorkspaceFilesBack(t *testing.T) {
 func TestInterruptedCreationLeavesNothing(t *testing.T) {
 	t.Parallel()
 	for name, interrupt := range map[string]func(*user, *os.Process) (exitCode int){
-		"Ctrl-C":         func(_ *user, cli *os.Process) int { cli.Signal(syscall.SIGINT); return 130 },
-		"CLI killed":     func(_ *user, cli *os.Process) int { cli.Kill(); return -1 },
+		"Ctrl-C":         func(_ *user, cli *os.Process) int { _ = cli.Signal(syscall.SIGINT); return 130 },
+		"CLI killed":     func(_ *user, cli *os.Process) int { _ = cli.Kill(); return -1 },
 		"daemon stopped": func(u *user, _ *os.Process) int { u.must("daemon", "stop"); return 1 },
 		"daemon killed":  func(u *user, _ *os.Process) int { u.killDaemon(); return 1 },
 		"removed":        func(u *user, _ *os.Process) int { u.must("rm", "-f", "box"); return 1 },
@@ -133,7 +133,7 @@ func TestInterruptedCreationLeavesNothing(t *testing.T) {
 			check(t, command.Start())
 			eventually(t, "the install step", func() bool { return exists(filepath.Join(u.work, "id")) })
 			want := interrupt(u, command.Process)
-			command.Wait()
+			_ = command.Wait()
 			equal(t, "exit code", command.ProcessState.ExitCode(), want)
 			contains(t, stderr.String(), "doomed: Take for ever")
 			if name == "Ctrl-C" {

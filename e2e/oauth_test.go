@@ -174,7 +174,7 @@ func TestPassthroughNeedsConsentAndGivesRealTokens(t *testing.T) {
 func TestClaudeWorksWithASetupToken(t *testing.T) {
 	u, model, _, run := claudeUser(t)
 	token := strings.Replace(newKey(), "api03", "oat01", 1)
-	turn := u.with("CLAUDE_CODE_OAUTH_TOKEN="+token).run(append(run, "--yes", "-e", "CLAUDE_CODE_OAUTH_TOKEN", "--", "-p", "Write a greeting.")...)
+	turn := u.with("CLAUDE_CODE_OAUTH_TOKEN=" + token).run(append(run, "--yes", "-e", "CLAUDE_CODE_OAUTH_TOKEN", "--", "-p", "Write a greeting.")...)
 	equal(t, "claude's answer in "+turn.String(), turn.stdout, "The greeting is written.\n")
 	for _, request := range model.seen() {
 		equal(t, "what the API got", request.Header.Get("Authorization")+request.Header.Get("X-Api-Key"), "Bearer "+token)

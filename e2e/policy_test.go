@@ -161,8 +161,10 @@ func (w policyWorld) log() {
 	output, err := follow.StdoutPipe()
 	check(w.t, err)
 	check(w.t, follow.Start())
-	defer follow.Wait()
-	defer follow.Process.Kill()
+	defer func() {
+		_ = follow.Process.Kill()
+		_ = follow.Wait()
+	}()
 	lines := json.NewDecoder(output)
 	var last record
 	check(w.t, lines.Decode(&last))

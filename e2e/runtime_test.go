@@ -146,8 +146,8 @@ setup:
 		defer conn.Close()
 		eventually(t, "the UDP server", func() bool {
 			reply := make([]byte, 99)
-			conn.Write([]byte("ping"))
-			conn.SetReadDeadline(time.Now().Add(time.Second))
+			_, _ = conn.Write([]byte("ping"))
+			_ = conn.SetReadDeadline(time.Now().Add(time.Second))
 			n, _ := conn.Read(reply)
 			return string(reply[:n]) == "PING"
 		})

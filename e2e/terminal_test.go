@@ -42,7 +42,7 @@ func (u *user) terminal(rows, columns uint16, args ...string) *screen {
 	s.command.SysProcAttr.Setctty = true
 	check(u.t, s.command.Start())
 	u.t.Cleanup(func() {
-		s.command.Process.Kill()
+		_ = s.command.Process.Kill()
 		tty.Close()
 		window.Close()
 	})
@@ -99,14 +99,14 @@ func (s *screen) expect(text string) {
 // hangUp closes the window.
 func (s *screen) hangUp() {
 	check(s.t, s.window.Close())
-	s.tty.WriteString("wakes the window's reader, which holds it open")
-	s.command.Wait()
+	_, _ = s.tty.WriteString("wakes the window's reader, which holds it open")
+	_ = s.command.Wait()
 }
 
 // wait returns the exit code, and checks that the terminal is as it was.
 func (s *screen) wait() int {
 	s.t.Helper()
-	s.command.Wait()
+	_ = s.command.Wait()
 	if s.state() != s.before {
 		s.t.Error("the terminal was not restored")
 	}
@@ -193,7 +193,7 @@ func TestSignalsReachAHeadlessProcess(t *testing.T) {
 	check(t, command.Start())
 	eventually(t, "the process", func() bool { return exists(filepath.Join(u.work, "ready")) })
 	check(t, command.Process.Signal(syscall.SIGINT))
-	command.Wait()
+	_ = command.Wait()
 	equal(t, "exit code", command.ProcessState.ExitCode(), 9)
 }
 
@@ -205,7 +205,7 @@ func TestAgentOutlivesItsTerminalAndTheDaemon(t *testing.T) {
 		first.send("memory=kept$((1+1)); echo $memory\r")
 		first.expect("kept2")
 		check(t, first.command.Process.Kill())
-		first.command.Wait()
+		_ = first.command.Wait()
 		u.must("daemon", "stop")
 
 		second := u.terminal(24, 80, "run", "shell")

@@ -156,7 +156,7 @@ func (s *site) lastHeader(name string) string {
 
 func (s *site) url(name string) string { return "https://" + name + ":" + s.port }
 
-func hello(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, "hello") }
+func hello(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "hello") }
 
 // acmeKit needs a key for api.acme.test.
 const acmeKit = `

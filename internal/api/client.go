@@ -90,7 +90,7 @@ func (c *Client) follow(ctx context.Context, path string, body any, report func(
 
 func (c *Client) upgrade(ctx context.Context, path string) (io.ReadWriteCloser, error) {
 	header := http.Header{"Connection": {"Upgrade"}, "Upgrade": {StreamProtocol}}
-	response, err := c.send(ctx, http.MethodPost, path, nil, header) //nolint:bodyclose // the body is the connection
+	response, err := c.send(ctx, http.MethodPost, path, nil, header)
 	if err != nil {
 		return nil, err
 	}
