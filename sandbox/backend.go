@@ -178,6 +178,9 @@ type Mount struct {
 	Source   string `json:"source"`
 	Target   string `json:"target"`
 	ReadOnly bool   `json:"read_only,omitempty"`
+	// CloneAt, on the first mount, is the working directory: a volume with a git
+	// clone of Source. The mount itself is then read-only, at [CloneSource].
+	CloneAt string `json:"clone_at,omitempty"`
 }
 
 // Volume is storage that belongs to a sandbox rather than to its instance.

@@ -51,6 +51,9 @@ func ResolveMounts(mounts []Mount, protected []Protected) ([]Mount, error) {
 		}
 		resolved = append(resolved, mount)
 	}
+	if err := checkCloneMount(resolved); err != nil {
+		return nil, err
+	}
 	return resolved, checkMountPoints(resolved)
 }
 

@@ -45,6 +45,9 @@ func (c Config) Workspace() string {
 	if len(c.Instance.Mounts) == 0 {
 		return DefaultWorkspace
 	}
+	if clone := ClonePath(c.Instance.Mounts); clone != "" {
+		return clone
+	}
 	return c.Instance.Mounts[0].Target
 }
 

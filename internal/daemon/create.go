@@ -140,6 +140,9 @@ func planVolumes(plan *kit.Plan, mounts []sandbox.Mount) []sandbox.Volume {
 	if len(mounts) == 0 && !slices.ContainsFunc(volumes, func(v sandbox.Volume) bool { return v.Path == sandbox.DefaultWorkspace }) {
 		volumes = append(volumes, sandbox.Volume{Path: sandbox.DefaultWorkspace})
 	}
+	if clone := sandbox.ClonePath(mounts); clone != "" {
+		volumes = append(slices.DeleteFunc(volumes, func(v sandbox.Volume) bool { return v.Path == clone }), sandbox.Volume{Path: clone})
+	}
 	return volumes
 }
 
