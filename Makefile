@@ -13,7 +13,7 @@ embedded := internal/guestbin/embedded
 guests = $(addprefix $(embedded)/sbx-guest-,$(sort $(shell $(GO) env GOARCH) $(GUEST_ARCHS)))
 go_build := CGO_ENABLED=0 $(GO) build -trimpath -buildvcs=false
 
-.PHONY: build install run test lint bench clean help
+.PHONY: build install run test lint docs bench clean help
 
 # Go knows what has changed, and links nothing that has not.
 build: ## Build bin/sbx, with its guest inside
@@ -37,6 +37,9 @@ test: ## Set up what the tests need, then run them all with the race detector
 
 lint: ## Run golangci-lint
 	@scripts/lint.sh
+
+docs: ## Write the command reference from the commands' help
+	@CGO_ENABLED=0 $(GO) run -trimpath ./internal/manual/generate
 
 bench: build ## Measure sbx beside docker
 	@scripts/with-test-setup.sh $(GO) run ./internal/bench -sbx bin/sbx

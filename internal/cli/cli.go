@@ -60,6 +60,8 @@ func newRootCommand(a *app) *cobra.Command {
 		newSettingsCommand(a), newOrgCommand(a), newDaemonCommand(a), newVersionCommand(a),
 	)
 	root.AddCommand(cloudCommands("attach", "move", "ttl", "volume")...)
+	groupCommands(root)
+	root.Long = rootHelp
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetIn(a.stdin)
 	root.SetOut(a.stdout)

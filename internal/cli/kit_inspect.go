@@ -25,7 +25,7 @@ func newKitInspectCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "inspect KIT",
 		Short:   "Print a kit as sbx reads it",
-		Long:    "Print a kit in version 2 form, with its arguments filled in, and its files and digest.\n\n" + referenceHelp,
+		Long:    "Print a kit in version 2 form, with its arguments filled in, and its files and digest.\nJSON also has the version 1 names manifest, caps, commands, publishedPorts and agentContext.\n\n" + referenceHelp,
 		Example: "  sbx kit inspect claude\n  sbx kit inspect ./examples/forked-agent --resolved --json",
 		Args:    arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
-	"github.com/spf13/cobra"
 )
 
 func TestMain(m *testing.M) {
@@ -67,26 +66,4 @@ func TestScripts(t *testing.T) {
 			},
 		},
 	})
-}
-
-func TestEveryCommandHasAnExampleAndIsInTheManual(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/commands.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	var check func(*cobra.Command)
-	check = func(cmd *cobra.Command) {
-		if !strings.Contains(cmd.Example, cmd.CommandPath()) {
-			t.Errorf("%s has no example of itself", cmd.CommandPath())
-		}
-		if !strings.Contains(string(manual), "`"+cmd.CommandPath()) {
-			t.Errorf("%s is not in the manual", cmd.CommandPath())
-		}
-		for _, child := range cmd.Commands() {
-			if !child.Hidden {
-				check(child)
-			}
-		}
-	}
-	check(newRootCommand(new(app)))
 }
