@@ -66,6 +66,9 @@ func (s *Sandbox) apply(ctx context.Context, todo stages, report func(Progress),
 	if err := writeFiles(ctx, guest, files); err != nil {
 		return err
 	}
+	if err := s.startServices(ctx, guest, s.previous == nil, report); err != nil {
+		return err
+	}
 	if err := s.runStartup(ctx, guest); err != nil {
 		return err
 	}
@@ -127,7 +130,7 @@ func (s *Sandbox) provision(ctx context.Context, homeFiles []kitFile, install []
 	if err := writeFiles(ctx, guest, homeFiles); err != nil {
 		return nil, err
 	}
-	return guest, s.install(ctx, guest, install, report)
+	return guest, s.withGit(ctx, guest, report, func() error { return s.install(ctx, guest, install, report) })
 }
 
 func (s *Sandbox) guestSetup(certificates []byte) protocol.Setup {
@@ -135,7 +138,7 @@ func (s *Sandbox) guestSetup(certificates []byte) protocol.Setup {
 	for _, mount := range s.config.Instance.Mounts {
 		setup.Mounts = append(setup.Mounts, mount.Target)
 	}
-	for _, volume := range s.config.Instance.Volumes {
+	for _, volume := range slices.Concat(s.config.Instance.Volumes, s.config.privateVolumes()) {
 		setup.Volumes = append(setup.Volumes, protocol.Volume{Path: path.Clean(volume.Path), Mode: volume.Mode, Tmpfs: volume.Tmpfs})
 	}
 	return setup

@@ -36,6 +36,9 @@ func (s *Sandbox) launchNew(ctx context.Context, backend Backend, report func(Pr
 		case instance.Resources.GPU != "" && errors.Is(err, ErrNoGPU):
 			report(Progress{Kind: ProgressWarning, Text: "going on without the GPU that the kit asks for: " + err.Error()})
 			instance.Resources.GPU = ""
+		case err != nil && ctx.Err() == nil && instance.Docker != nil && instance.Docker.Optional:
+			report(Progress{Kind: ProgressWarning, Text: "going on without a Docker engine inside: " + err.Error()})
+			instance.Docker, instance.Privileged = nil, s.config.Plan.Privileged
 		case err != nil:
 			return nil, explainLaunch(err, *instance)
 		default:
@@ -69,7 +72,15 @@ func (s *Sandbox) undoLaunch(ctx context.Context, backend Backend) error {
 }
 
 func (s *Sandbox) launch(ctx context.Context, backend Backend) (*client.Client, error) {
+	covers, err := s.currentCovers()
+	if err != nil {
+		return nil, err
+	}
+	s.config.Covers = covers
 	instance, err := mapMounts(s.config.Instance, s.config.Owner)
+	if err == nil {
+		instance, err = s.withCovers(instance)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -80,5 +91,8 @@ func (s *Sandbox) launch(ctx context.Context, backend Backend) (*client.Client, 
 	if err != nil {
 		return nil, err
 	}
-	return guest, s.confirmMounts(ctx, guest)
+	if err := s.confirmMounts(ctx, guest); err != nil {
+		return nil, err
+	}
+	return guest, s.confirmPins(ctx, backend, guest)
 }

@@ -35,7 +35,13 @@ type Config struct {
 	Instance Instance    `json:"instance"`
 	Image    ImageConfig `json:"image"`
 	// Env holds the user's own NAME=value entries, none of them secret.
-	Env []string `json:"env,omitempty"`
+	Env    []string `json:"env,omitempty"`
+	Shield Shield   `json:"shield,omitzero"`
+	// Covers are the mounts that the instance has over its workspaces, to hide
+	// paths or pin them. They are chosen when it is made.
+	Covers []Mount `json:"covers,omitempty"`
+	// Git has no Base in a clone until that has been made.
+	Git Git `json:"git,omitzero"`
 	// Owner is zero until the instance has been made.
 	Owner Owner `json:"owner"`
 }
@@ -83,6 +89,8 @@ type Host struct {
 	BlockedHosts func(ctx context.Context, since time.Time) []string
 	// BackupFolder receives the workspace files that a kit replaces.
 	BackupFolder string
+	// MaskFolder receives the empty file and folder that hide paths. The engine must see it.
+	MaskFolder string
 }
 
 // Sandbox is an open sandbox, running or not. It is safe for concurrent use;
@@ -94,6 +102,8 @@ type Sandbox struct {
 	ports  ports
 	// confirmed maps each source to the os.FileInfo of the folder that is mounted.
 	confirmed sync.Map
+	// exitsShown maps each service to the time of its last reported exit.
+	exitsShown sync.Map
 	// previous is the instance that this one is made to replace, if any.
 	previous *Instance
 

@@ -41,6 +41,7 @@ func (s *Sandbox) running(ctx context.Context) (*client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.watchCovers()
 	return guest, s.checkWorkspaces(ctx, guest)
 }
 
@@ -65,12 +66,15 @@ func (s *Sandbox) booted(ctx context.Context) (*client.Client, error) {
 	if _, booted := s.link.current(); booted {
 		return guest, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, bootTimeout)
+	ctx, cancel := context.WithTimeout(ctx, bootTimeout+s.config.Instance.companionPatience())
 	defer cancel()
 	if err := s.setUp(ctx, guest); err != nil {
 		return nil, err
 	}
 	s.rewriteSetupFiles(ctx, guest)
+	if err := s.bootCompanions(ctx, guest); err != nil {
+		return nil, err
+	}
 	if err := s.runStartup(ctx, guest); err != nil {
 		return nil, err
 	}
@@ -116,11 +120,21 @@ func (s *Sandbox) restart(ctx context.Context) (*client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := s.checkCovers(ctx); err != nil {
+		return nil, err
+	}
+	mounting := len(s.config.Covers) > 0 && s.state(ctx) != StateRunning
 	instance, err := mapMounts(s.config.Instance, s.config.Owner)
+	if err == nil {
+		instance, err = s.withCovers(instance)
+	}
 	if err != nil {
 		return nil, err
 	}
 	guest, err := s.startInstance(ctx, backend, instance)
+	if err == nil && mounting {
+		err = s.confirmPins(ctx, backend, guest)
+	}
 	if errors.Is(err, ErrNoInstance) {
 		err = hint.With(err, "it was removed outside sbx; make a new one with `sbx recreate %[1]s`, or give it up with `sbx rm %[1]s`", instance.Name)
 	}
@@ -129,6 +143,7 @@ func (s *Sandbox) restart(ctx context.Context) (*client.Client, error) {
 
 func (s *Sandbox) startInstance(ctx context.Context, backend Backend, instance Instance) (*client.Client, error) {
 	s.confirmed.Clear()
+	s.watchCovers()
 	if err := backend.Start(ctx, instance); err != nil {
 		return nil, err
 	}
@@ -162,6 +177,11 @@ func (s *Sandbox) Stop(ctx context.Context) error {
 		return err
 	}
 	defer release()
+	return s.halt(ctx)
+}
+
+// halt is Stop for a caller whose turn it is.
+func (s *Sandbox) halt(ctx context.Context) error {
 	backend, err := s.host.Backend(ctx)
 	if err != nil {
 		return err
@@ -174,7 +194,7 @@ func (s *Sandbox) Stop(ctx context.Context) error {
 	s.link.drop()
 	s.ports.close()
 	// A mount left in place would keep the workspace's file system busy.
-	return releaseMounts(s.config.Instance.ID)
+	return errors.Join(s.stopServices(ctx), releaseMounts(s.config.Instance.ID))
 }
 
 func (s *Sandbox) setStopping(stopping bool) {

@@ -39,6 +39,12 @@ type CreateRequest struct {
 	// Workspaces have absolute sources. The first is the working directory.
 	// An empty target means the source's own path.
 	Workspaces []sandbox.Mount `json:"workspaces,omitempty"`
+	// Shield has paths that are absolute or relative to the first workspace.
+	// The daemon adds what each workspace's .sbxignore matches.
+	Shield sandbox.Shield `json:"shield,omitzero"`
+	// GitName and GitEmail are the author of commits made inside.
+	GitName  string `json:"git_name,omitempty"`
+	GitEmail string `json:"git_email,omitempty"`
 	// Template replaces the kit's image.
 	Template string `json:"template,omitempty"`
 	// Pull is always, missing (the default) or never.
@@ -50,6 +56,10 @@ type CreateRequest struct {
 	MemoryBytes int64    `json:"memory_bytes,omitempty"`
 	DenyNetwork []string `json:"deny_network,omitempty"`
 	Detached    bool     `json:"detached,omitempty"`
+	// Services start in this order.
+	Services []Service `json:"services,omitempty"`
+	// Docker asks for an engine inside, or for none. Nil lets the image's tag decide.
+	Docker *bool `json:"docker,omitempty"`
 	// Strict refuses to go on without a required credential.
 	Strict bool `json:"strict,omitempty"`
 	// Consent is the [Review.Digest] that the user agreed to. Without it,
@@ -67,6 +77,8 @@ type Review struct {
 	Credentials  []CredentialStatus `json:"credentials"`
 	// Changes lists what a [ChangeRequest] would make different.
 	Changes []kit.Change `json:"changes,omitempty"`
+	// Docker says that the sandbox would be privileged, for an engine inside.
+	Docker bool `json:"docker,omitempty"`
 	// PolicyChosen is false until `sbx policy init` has run.
 	PolicyChosen bool `json:"policy_chosen"`
 }
@@ -119,10 +131,14 @@ type SandboxDetail struct {
 	Template    string          `json:"template,omitempty"`
 	CPUs        float64         `json:"cpus,omitempty"`
 	MemoryBytes int64           `json:"memory_bytes,omitempty"`
+	Shield      sandbox.Shield  `json:"shield,omitzero"`
 	// Credentials has one entry for each of the plan's.
 	Credentials []CredentialStatus `json:"credentials"`
 	// Digest is the plan's, for [Client.Consent].
 	Digest string `json:"digest"`
+	// Services run beside the sandbox, and Docker says that an engine runs in it.
+	Services []Service `json:"services,omitempty"`
+	Docker   bool      `json:"docker,omitempty"`
 	// Sessions counts the attached clients.
 	Sessions int `json:"sessions"`
 }
@@ -232,7 +248,8 @@ func (c *Client) Stop(ctx context.Context, name string) (Sandbox, error) {
 }
 
 // Remove deletes a sandbox with its rules and secrets. Without force, one that
-// has a client attached is refused with [CodeInUse].
+// has a client attached is refused with [CodeInUse], and one whose clone holds
+// unfetched work with [CodeUnfetched].
 func (c *Client) Remove(ctx context.Context, name string, force bool) (Sandbox, error) {
 	return call[Sandbox](ctx, c, http.MethodDelete, sandboxPath(name)+"?force="+strconv.FormatBool(force), nil)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/sbx/sbx/internal/hint"
 	"github.com/sbx/sbx/internal/plaintext"
 	"github.com/sbx/sbx/internal/registryauth"
+	"github.com/sbx/sbx/internal/safegit"
 	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/internal/template"
 	"github.com/sbx/sbx/sandbox"
@@ -101,6 +102,10 @@ func (a *app) create(ctx context.Context, o *order) (box api.Sandbox, err error)
 			return box, err
 		}
 	}
+	if err = a.orderShield(ctx, o); err != nil {
+		return box, err
+	}
+	o.request.GitName, o.request.GitEmail = safegit.Identity(ctx, o.folder())
 	if err = a.review(ctx, o); err != nil {
 		return box, err
 	}

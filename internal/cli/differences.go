@@ -47,7 +47,12 @@ func checkDifferences(ctx context.Context, o *order, box *api.SandboxDetail, fil
 		return err
 	}
 	d.compareLimits(o, box)
+	d.compareClone(o, box)
 	d.compareWorkspaces(o, box)
+	d.compareServices(o, box)
+	if err := d.compareShield(o, box); err != nil {
+		return err
+	}
 	if len(d.lines) == 0 {
 		return nil
 	}

@@ -18,9 +18,15 @@ func (a *app) dryRun(o *order, agentArgs []string) error {
 		Template: o.template, CPUs: o.cpus, MemoryBytes: o.request.MemoryBytes,
 		DenyNetwork: o.request.DenyNetwork, AgentArgs: agentArgs,
 	}
+	flags.Companions = o.companions(o.plan)
 	for _, mount := range o.request.Workspaces {
 		flags.Workspaces = append(flags.Workspaces, workspace.Format(mount))
 	}
+	hidden, private, shieldErr := o.plannedShield()
+	if shieldErr != nil {
+		return shieldErr
+	}
+	flags.Hidden, flags.Private = hidden, private
 	for _, entry := range o.request.Env {
 		name, _, _ := strings.Cut(entry, "=")
 		flags.EnvNames = append(flags.EnvNames, name)

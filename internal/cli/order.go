@@ -61,9 +61,12 @@ func (o *containerOptions) checkLimits() (memoryBytes int64, err error) {
 type sandboxOptions struct {
 	containerOptions
 	fetchOptions
+	serviceOptions
+	shield                                shieldOptions
 	agent, name                           string
 	paths, kits, deny                     []string
 	kitArgs                               kitargs.Flags
+	clone                                 bool
 	env                                   envOptions
 	cpusGiven, quiet, yes, dryRun, strict bool
 	format                                output.Format
@@ -72,11 +75,14 @@ type sandboxOptions struct {
 func (o *sandboxOptions) bind(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	o.containerOptions.bind(flags)
+	o.serviceOptions.bind(flags)
 	flags.StringVar(&o.name, "name", "", "the sandbox's `NAME` (default AGENT-FOLDER)")
 	flags.StringArrayVar(&o.kits, "kit", nil, "add this mixin `KIT` (repeatable, applied in order)")
 	o.kitArgs.Bind(flags)
+	bindClone(flags, &o.clone)
 	o.fetchOptions.bind(flags)
 	o.env.bind(flags)
+	o.shield.bind(flags)
 	flags.StringArrayVar(&o.deny, "deny-network", nil, "deny a `HOST` for this sandbox (repeatable)")
 	flags.BoolVar(&o.dryRun, "dry-run", false, "print the composed plan and create nothing")
 	formatFlags(cmd, &o.format)
@@ -92,6 +98,9 @@ func (o *sandboxOptions) bind(cmd *cobra.Command) {
 func (o *sandboxOptions) takeArguments(cmd *cobra.Command, args []string) error {
 	if len(args) > 0 {
 		o.agent, o.paths = args[0], args[1:]
+	}
+	if err := checkBranchFlag(cmd); err != nil {
+		return err
 	}
 	o.cpusGiven = cmd.Flags().Changed("cpus")
 	if o.format != "" && !o.dryRun {
@@ -130,6 +139,9 @@ func (a *app) readOrder(ctx context.Context, options sandboxOptions, defaultPath
 	if o.request.MemoryBytes, err = o.checkLimits(); err != nil {
 		return nil, err
 	}
+	if err := o.addServices(&o.request); err != nil {
+		return nil, err
+	}
 	if o.request.KitArgs, err = o.kitArgs.Collect(); err != nil {
 		return nil, err
 	}
@@ -152,6 +164,9 @@ func (a *app) readOrder(ctx context.Context, options sandboxOptions, defaultPath
 	}
 	if badWorkspace != nil {
 		return nil, badWorkspace
+	}
+	if err := o.applyClone(); err != nil {
+		return nil, err
 	}
 	for _, w := range o.workspaces {
 		o.request.Workspaces = append(o.request.Workspaces, w.Mount)

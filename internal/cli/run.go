@@ -119,6 +119,7 @@ func runRun(ctx context.Context, a *app, options runOptions) (err error) {
 	if launch.TTY && !o.quiet {
 		a.say("Launching %s in sandbox %s", box.Agent, box.Name)
 	}
+	defer a.nameHostRunChanges(ctx, box)
 	defer a.showStartupFailures(ctx, box.ID, 0)
 	return a.runProcess(ctx, box.ID, launch)
 }
@@ -127,6 +128,9 @@ func runRun(ctx context.Context, a *app, options runOptions) (err error) {
 func (a *app) removeAfterRun(ctx context.Context, box api.Sandbox, outcome error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupPatience)
 	defer cancel()
+	if a.keepsWork(ctx, box) {
+		return outcome
+	}
 	_, err := a.daemon().Remove(ctx, box.ID, true)
 	if err == nil || api.HasCode(err, api.CodeNotFound) {
 		return outcome

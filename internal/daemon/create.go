@@ -37,6 +37,10 @@ func (d *daemon) create(r *http.Request, request api.CreateRequest, report func(
 	d.sweepSoon(d.lifetime)
 	record := d.newRecord(checked, request.Name, checked.review.Plan)
 	record.Detached = request.Detached
+	record.Docker = request.Docker
+	record.Config.Shield = checked.Shield
+	checked.reportShield(report)
+	record.Config.Git = startingGit(r.Context(), checked)
 	configure(&record, checked)
 
 	e := d.newEntry(record)
@@ -69,6 +73,7 @@ func configure(record *store.Sandbox, checked checkedRequest) {
 	record.Template, record.CPUs, record.MemoryBytes = checked.Template, checked.CPUs, checked.MemoryBytes
 	record.Config.Plan, record.Config.Env = plan, checked.env.plain
 	instance.Mounts, instance.Volumes, instance.Privileged = checked.mounts, planVolumes(plan, checked.mounts), plan.Privileged
+	instance.Docker, instance.Privileged = checked.docker, instance.Privileged || checked.docker != nil
 	instance.Resources = chooseResources(checked.CreateRequest, plan.Resources, checked.backend.Engine())
 }
 
@@ -105,11 +110,14 @@ func (d *daemon) build(ctx context.Context, e *entry, checked checkedRequest, re
 	if err != nil {
 		return err
 	}
+	if err := d.resolveServices(ctx, e, checked, report); err != nil {
+		return err
+	}
 	if err := d.openWithImage(e, image); err != nil {
 		return err
 	}
 	report(sandbox.Progress{Kind: sandbox.ProgressStep, Text: "Creating sandbox " + e.name})
-	return e.box.Create(ctx, report, d.saver(ctx, e, nil))
+	return e.box.Create(ctx, report, d.withRemote(ctx, report, d.saver(ctx, e, nil)))
 }
 
 // saver returns the step that makes a sandbox's new configuration final.

@@ -43,6 +43,9 @@ const (
 )
 
 type daemon struct {
+	// remounting is held while a sandbox gets a container with other covers.
+	remounting sync.Mutex
+
 	home     home.Home
 	id       string
 	log      *slog.Logger
@@ -72,6 +75,8 @@ type daemon struct {
 	proxyPasswords atomic.Int64
 	// interrupted holds, by name and briefly, the step at which a creation's client left.
 	interrupted sync.Map
+	// callersSSHAgent is the last SSH_AUTH_SOCK that a client sent.
+	callersSSHAgent atomic.Value
 }
 
 // Run serves the home until ctx ends or a client asks it to stop.

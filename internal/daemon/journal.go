@@ -50,6 +50,7 @@ func (d *daemon) openSandbox(e *entry, config sandbox.Config) (err error) {
 			}
 			return hosts
 		},
+		MaskFolder:   filepath.Join(d.home.Folder, "masks"),
 		BackupFolder: filepath.Join(d.home.BackupFolder(), e.name+"-"+config.Instance.Key()),
 	})
 	return err
@@ -113,6 +114,7 @@ func (d *daemon) discard(ctx context.Context, e *entry) error {
 	defer d.rules.forget(e.id)
 	defer d.logins.browsed.Delete(e.id)
 	err = errors.Join(err, e.gateway.Close())
+	d.dropRemote(ctx, e.snapshot().Config.Instance)
 	if e.box == nil { // nothing reached the engine
 		return d.forget(ctx, e.id, err)
 	}
@@ -187,6 +189,7 @@ func (d *daemon) sweep(ctx context.Context) {
 		if _, err := d.sandboxes.find(instance.ID); err == nil {
 			continue // a request is removing it
 		}
+		d.dropRemote(ctx, instance)
 		if err := d.forget(ctx, instance.ID, sandbox.Discard(ctx, d.backends.holding(record), instance)); err != nil {
 			d.log.Warn("cannot finish a removal", "sandbox", instance.Name, "id", instance.ID, "error", err)
 		}

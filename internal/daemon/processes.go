@@ -24,7 +24,7 @@ const (
 // prepareUse finds the request's sandbox, marks it as used, and stores the
 // secrets among the variables. It returns the variables that may go inside.
 func (d *daemon) prepareUse(r *http.Request, variables []string, strict bool, report func(sandbox.Progress)) (*entry, []string, error) {
-	e, err := d.sandboxes.ready(r.Context(), r.PathValue("name"))
+	e, err := d.readyToStart(r.Context(), r.PathValue("name"), report)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -58,6 +58,7 @@ func (d *daemon) startProcess(r *http.Request, request api.ProcessRequest) (star
 		return started, err
 	}
 	d.shells.note(e.id, callerVariables(r), request.Agent)
+	d.ensureBaseline(ctx, e)
 	process := sandbox.Process{
 		Command: request.Command, Env: env, User: request.User, Dir: request.Dir, Stdin: request.Stdin,
 		Terminal: request.TTY, Rows: request.Size.Rows, Columns: request.Size.Columns,
@@ -112,6 +113,7 @@ func (d *daemon) startupNotices(ctx context.Context, e *entry, wait time.Duratio
 		d.log.Warn("cannot ask about startup commands", "sandbox", e.name, "error", err)
 	}
 	notices := append([]sandbox.Progress{}, e.box.Notices()...)
+	notices = append(notices, e.box.ServiceExits(ctx)...)
 	for _, failure := range failures {
 		notices = append(notices, sandbox.Progress{Kind: sandbox.ProgressWarning, Text: failure.Error() + "\n" + failure.Hint()})
 	}

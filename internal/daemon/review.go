@@ -36,6 +36,8 @@ type checkedRequest struct {
 	build        *kit.Build
 	agreedBefore bool
 	shell        upstream.Variables
+	// docker is nil for a sandbox with no engine inside.
+	docker *sandbox.InnerEngine
 }
 
 func (d *daemon) review(r *http.Request, request api.CreateRequest) (api.Review, error) {
@@ -47,6 +49,9 @@ func (d *daemon) check(r *http.Request, request api.CreateRequest) (c checkedReq
 	ctx := r.Context()
 	c.CreateRequest, c.shell = request, callerVariables(r)
 	if err := checkOptions(request); err != nil {
+		return c, err
+	}
+	if err := checkServices(request.Services); err != nil {
 		return c, err
 	}
 	if _, err := d.sandboxes.find(request.Name); err == nil {
@@ -63,6 +68,12 @@ func (d *daemon) check(r *http.Request, request api.CreateRequest) (c checkedReq
 	}
 	if c.mounts, err = sandbox.ResolveMounts(request.Workspaces, d.protectedPaths(request.Caller)); err != nil {
 		return c, invalid(err)
+	}
+	if err := c.resolveShield(); err != nil {
+		return c, err
+	}
+	if err := d.checkClone(ctx, &c); err != nil {
+		return c, err
 	}
 	if err := d.checkPlan(ctx, &c, plan, ""); err != nil {
 		return c, err
@@ -106,6 +117,7 @@ func (d *daemon) checkPlan(ctx context.Context, c *checkedRequest, plan *kit.Pla
 	foreign := slices.ContainsFunc(plan.Kits, func(info kit.Info) bool { return !info.Builtin })
 	unbound := slices.ContainsFunc(c.review.Credentials, func(status api.CredentialStatus) bool { return len(status.Unbound) > 0 })
 	c.review.NeedsConsent = plan.Privileged || len(plan.Passthrough()) > 0 || unbound || foreign && !c.agreedBefore
+	c.checkDocker()
 	if c.Template == "" {
 		c.build = plan.Build
 	}
@@ -131,6 +143,9 @@ func (c *checkedRequest) authorise(known []string, report func(sandbox.Progress)
 	default:
 		warnings = append(warnings, fmt.Sprintf("using %s, because kit %s may not build its own image without your consent: %s", plan.Image, c.build.Kit, how))
 		c.build = nil
+	}
+	if err := c.authoriseDocker(report); err != nil {
+		return err
 	}
 	if c.Strict {
 		if err := requireCredentials(plan, c.review.Credentials, consented); err != nil {

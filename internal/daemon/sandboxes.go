@@ -32,6 +32,7 @@ func (d *daemon) sandboxRoutes() routeTable {
 		"POST /v1/sandboxes/{name}/start":                 answerEvents(d.startSandbox),
 		"POST /v1/sandboxes/{name}/stop":                  answer(d.stopSandbox),
 		"POST /v1/sandboxes/{name}/pages":                 answer(d.nextPage),
+		"POST /v1/sandboxes/{name}/host-run-changes":      answer(d.hostRunChanges),
 		"POST /v1/sandboxes/{name}/notices":               answer(d.notices),
 		"POST /v1/sandboxes/{name}/processes":             answerBody(d.startProcess),
 		"POST /v1/sandboxes/{name}/processes/{id}/attach": d.attach,
@@ -45,7 +46,7 @@ func summarise(e *entry, status string) api.Sandbox {
 		CreatedAt: record.CreatedAt.UTC().Truncate(time.Second), LastUsedAt: record.LastUsedAt.UTC().Truncate(time.Second),
 	}
 	for _, mount := range record.Config.Instance.Mounts {
-		if mount.ReadOnly {
+		if mount.ReadOnly && mount.CloneAt == "" {
 			mount.Source += ":ro"
 		}
 		summary.Workspaces = append(summary.Workspaces, mount.Source)
@@ -123,6 +124,8 @@ func (d *daemon) sandboxDetail(r *http.Request) (detail api.SandboxDetail, err e
 		Sandbox: survey(r.Context(), []*entry{e})[0], Plan: e.plan, Digest: e.plan.Digest(), Mounts: record.Config.Instance.Mounts,
 		Template: record.Template, CPUs: record.CPUs, MemoryBytes: record.MemoryBytes, Sessions: int(e.sessions.Load()),
 	}
+	detail.Shield = record.Config.Shield
+	detail.Services, detail.Docker = describeServices(record.Config.Instance), record.Config.Instance.Docker != nil
 	if detail.Credentials, err = d.credentialStatus(e.plan, e.id, nil); err != nil {
 		return detail, err
 	}
@@ -152,6 +155,7 @@ func (d *daemon) startSandbox(r *http.Request, request api.StartRequest, report 
 	if err := e.box.Start(r.Context()); err != nil {
 		return api.Sandbox{}, fmt.Errorf("start sandbox %s: %w", e.name, err)
 	}
+	d.repairRemote(r.Context(), e, report)
 	if request.Detached && !e.snapshot().Detached {
 		err = d.update(r.Context(), e, nil, func(record *store.Sandbox) { record.Detached = true })
 	}
@@ -177,6 +181,9 @@ func (d *daemon) removeSandbox(r *http.Request) (api.Sandbox, error) {
 	}
 	if r.URL.Query().Get("force") != "true" {
 		if err := checkRemovable(r.Context(), e); err != nil {
+			return api.Sandbox{}, err
+		}
+		if err := d.checkFetched(r, e); err != nil {
 			return api.Sandbox{}, err
 		}
 	}

@@ -10,7 +10,10 @@ import (
 // Flags is what the command line adds to a plan. It has no place for the value
 // of a variable, which may be a secret.
 type Flags struct {
+	Companions
 	Workspaces  []string `json:"workspaces,omitempty"`
+	Hidden      []string `json:"hidden,omitempty"`
+	Private     []string `json:"private,omitempty"`
 	Template    string   `json:"template,omitempty"`
 	CPUs        float64  `json:"cpus,omitempty"`
 	MemoryBytes int64    `json:"memory_bytes,omitempty"`

@@ -27,6 +27,7 @@ func Text(plan *kit.Plan, flags Flags) string {
 	p.image()
 	p.command()
 	p.limits()
+	p.companions()
 	p.environment()
 	p.network()
 	p.storage()
@@ -187,6 +188,12 @@ func (p *page) storage() {
 	p.heading = "Workspaces"
 	for _, workspace := range p.flags.Workspaces {
 		p.item(fromUser, "%s", workspace)
+	}
+	for _, name := range p.flags.Hidden {
+		p.item(fromUser, "%s, hidden", name)
+	}
+	for _, name := range p.flags.Private {
+		p.item(fromUser, "%s, private", name)
 	}
 	p.heading = "Volumes"
 	for _, v := range p.plan.Volumes {

@@ -1,0 +1,107 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/cli/workspace"
+	"github.com/sbx/sbx/internal/plaintext"
+	"github.com/sbx/sbx/internal/shield"
+	"github.com/sbx/sbx/sandbox"
+)
+
+const (
+	// hostRunPatience is well above the time that the daemon gives its search.
+	hostRunPatience = 10 * time.Second
+	hostRunLines    = 40
+)
+
+type shieldOptions struct{ hidden, private []string }
+
+func (o *shieldOptions) bind(flags *pflag.FlagSet) {
+	flags.StringArrayVar(&o.hidden, "hide", nil, "show this `PATH` of the workspace as empty, as .sbxignore does (repeatable)")
+	flags.StringArrayVar(&o.private, "private", nil, "give the sandbox its own `FOLDER` in place of this one of the workspace (repeatable)")
+}
+
+func (o shieldOptions) locate(mounts []sandbox.Mount) (located sandbox.Shield, err error) {
+	if located.Hidden, err = shield.Locate("--hide", o.hidden, mounts); err == nil {
+		located.Private, err = shield.Locate("--private", o.private, mounts)
+	}
+	return located, err
+}
+
+// orderShield puts the flags in the request. In a terminal, it offers to make a
+// missing private folder, which the sandbox's own is mounted on.
+func (a *app) orderShield(ctx context.Context, o *order) (err error) {
+	if o.request.Shield, err = o.shield.locate(o.request.Workspaces); err != nil || !a.canAsk() {
+		return err
+	}
+	for _, name := range shield.Missing(o.request.Shield.Private) {
+		folders, err := workspace.Parse([]string{name})
+		if err != nil {
+			return err
+		}
+		if err := a.ask(ctx, fmt.Sprintf("--private needs the folder %s, which does not exist. Create it?", name)); err != nil {
+			return err
+		}
+		if _, err := folders[0].Create(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// plannedShield is what a sandbox that is created now would be kept from.
+func (o *order) plannedShield() (hidden, private []string, err error) {
+	planned, err := shield.Resolve(sandbox.Shield{Hidden: o.shield.hidden, Private: o.shield.private}, o.request.Workspaces)
+	return planned.Hidden, planned.Private, err
+}
+
+func (d *differences) compareShield(o *order, box *api.SandboxDetail) error {
+	want, err := o.shield.locate(box.Mounts)
+	lacks := func(flag string, wanted, have []string) {
+		for _, name := range wanted {
+			if !slices.ContainsFunc(have, func(outer string) bool { return strings.HasPrefix(name+"/", outer+"/") }) {
+				d.lines, d.needsRemoval = append(d.lines, "+ "+flag+": "+name), true
+			}
+		}
+	}
+	lacks("--hide", want.Hidden, box.Shield.Hidden)
+	lacks("--private", want.Private, box.Shield.Private)
+	return err
+}
+
+// nameHostRunChanges warns of changed files that the host may run, also after a signal.
+func (a *app) nameHostRunChanges(ctx context.Context, box api.Sandbox) {
+	if !slices.ContainsFunc(box.Workspaces, func(name string) bool { return !strings.HasSuffix(name, ":ro") }) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), hostRunPatience)
+	defer cancel()
+	changes, err := a.runningDaemon().HostRunChanges(ctx, box.ID)
+	if err != nil && !daemonIsAway(err) && !api.HasCode(err, api.CodeNotFound) {
+		a.warn("could not look for changed files that this machine may run: %v", err)
+	}
+	if len(changes.Files) > 0 {
+		a.warn("these files changed, and git, your shell or an editor may act on them on this machine. Read them first:")
+	}
+	// The shortest paths are the likeliest to be run, and cannot be crowded out.
+	slices.SortStableFunc(changes.Files, func(a, b string) int { return strings.Count(a, "/") - strings.Count(b, "/") })
+	for i, name := range changes.Files {
+		if i == hostRunLines {
+			a.say("  and %d more", len(changes.Files)-i)
+			break
+		}
+		a.say("  %s", plaintext.Line(strings.TrimPrefix(name, box.Workspaces[0]+string(filepath.Separator))))
+	}
+	if changes.Partial {
+		a.note("the workspace is too large to search in full for files that this machine may run; its deepest folders were left out")
+	}
+}

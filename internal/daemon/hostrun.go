@@ -1,0 +1,98 @@
+package daemon
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/atomicfile"
+	"github.com/sbx/sbx/internal/hostrun"
+)
+
+const (
+	// hostRunPatience bounds the search of a large workspace.
+	hostRunPatience = 2 * time.Second
+	baselineVersion = 1
+)
+
+// baseline is the files that the host may run, as the user last heard of them.
+// It is stored, because an agent outlives both its client and the daemon.
+type baseline struct {
+	Version int `json:"version"`
+	hostrun.Snapshot
+}
+
+func (d *daemon) baselinePath(e *entry) string {
+	return filepath.Join(d.home.SandboxFolder(e.id), "host-run.json")
+}
+
+func writableFolders(e *entry) (folders []string) {
+	for _, mount := range e.snapshot().Config.Instance.Mounts {
+		if !mount.ReadOnly {
+			folders = append(folders, mount.Source)
+		}
+	}
+	return folders
+}
+
+func searchHostRun(ctx context.Context, e *entry) hostrun.Snapshot {
+	ctx, cancel := context.WithTimeout(ctx, hostRunPatience)
+	defer cancel()
+	return hostrun.Take(ctx, writableFolders(e), e.snapshot().Config.Shield.Private)
+}
+
+func (d *daemon) saveBaseline(e *entry, snapshot hostrun.Snapshot) {
+	data, err := json.Marshal(baseline{baselineVersion, snapshot})
+	if err == nil {
+		err = errors.Join(os.MkdirAll(d.home.SandboxFolder(e.id), 0o700), atomicfile.Write(d.baselinePath(e), data, 0o600))
+	}
+	if err != nil {
+		d.log.Warn("cannot record the files that the host may run", "sandbox", e.name, "error", err)
+	}
+}
+
+// ensureBaseline takes the first one before the sandbox's first command.
+func (d *daemon) ensureBaseline(ctx context.Context, e *entry) {
+	if _, err := os.Stat(d.baselinePath(e)); errors.Is(err, fs.ErrNotExist) && len(writableFolders(e)) > 0 {
+		d.saveBaseline(e, searchHostRun(ctx, e))
+	}
+}
+
+func (d *daemon) hostRunChanges(r *http.Request) (api.HostRunChanges, error) {
+	changes := api.HostRunChanges{Files: []string{}}
+	e, err := d.sandboxes.ready(r.Context(), r.PathValue("name"))
+	if err != nil || len(writableFolders(e)) == 0 {
+		return changes, err
+	}
+	// Without a usable baseline every such file is named, which errs on the safe side.
+	var before baseline
+	data, err := os.ReadFile(d.baselinePath(e))
+	if errors.Is(err, fs.ErrNotExist) {
+		return changes, nil // no command has run
+	}
+	if json.Unmarshal(data, &before) == nil && before.Version > baselineVersion {
+		return changes, fmt.Errorf("%s is from a newer release of sbx", d.baselinePath(e))
+	}
+	finished := !e.box.Runs(r.Context(), agentLabel)
+	now := searchHostRun(r.Context(), e)
+	changes.Files, changes.Partial = append(changes.Files, now.ChangedSince(before.Snapshot)...), now.Partial
+	if finished && len(changes.Files) > 0 && r.Context().Err() == nil {
+		if now.Partial { // what this search missed must still be compared by the next
+			now.Taken = before.Taken
+			for name, fingerprint := range before.Files {
+				if _, found := now.Files[name]; !found && filepath.Base(name) != ".sbxignore" {
+					now.Files[name] = fingerprint
+				}
+			}
+		}
+		d.saveBaseline(e, now)
+	}
+	return changes, nil
+}

@@ -1,0 +1,82 @@
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/sbx/sbx/internal/shield"
+	"github.com/sbx/sbx/internal/store"
+	"github.com/sbx/sbx/sandbox"
+)
+
+// namesInNotice is how many hidden paths are named at creation.
+const namesInNotice = 5
+
+// resolveShield is the one time that .sbxignore is read: the agent can edit it.
+func (c *checkedRequest) resolveShield() (err error) {
+	if c.Shield, err = shield.Resolve(c.Shield, c.mounts); err == nil {
+		err = c.Shield.Check(c.mounts)
+	}
+	if err != nil {
+		return invalid(err)
+	}
+	return nil
+}
+
+func (c *checkedRequest) reportShield(report func(sandbox.Progress)) {
+	var names []string
+	for _, name := range c.Shield.Hidden {
+		if len(shield.Missing([]string{name})) > 0 {
+			report(sandbox.Progress{Kind: sandbox.ProgressWarning, Text: name + " does not exist, so it is not hidden until a start at which it does"})
+		} else {
+			names = append(names, strings.TrimPrefix(name, c.mounts[0].Source+string(filepath.Separator)))
+		}
+	}
+	if more := len(names) - namesInNotice; more > 0 {
+		names = append(names[:namesInNotice], fmt.Sprintf("and %d more", more))
+	}
+	if len(names) > 0 {
+		report(sandbox.Progress{Kind: sandbox.ProgressNotice, Text: "hidden from the sandbox: " + strings.Join(names, ", ")})
+	}
+}
+
+// readyToStart finds a sandbox. If it is stopped and its mounts no longer fit
+// the workspace, it gets a new container with the same files.
+func (d *daemon) readyToStart(ctx context.Context, name string, report func(sandbox.Progress)) (*entry, error) {
+	old, err := d.sandboxes.ready(ctx, name)
+	if err != nil || !old.box.Outdated(ctx) {
+		return old, err
+	}
+	d.remounting.Lock() // commands that come together share one new container
+	defer d.remounting.Unlock()
+	if old, err = d.sandboxes.ready(ctx, name); err != nil || !old.box.Outdated(ctx) {
+		return old, err
+	}
+	previous := old.snapshot()
+	record := previous
+	record.Phase, record.Unpruned, record.Config.Owner = store.Creating, true, sandbox.Owner{}
+	instance := &record.Config.Instance
+	instance.Generation++
+	if instance.SocketFolder != "" {
+		instance.SocketFolder = d.socketFolder(*instance)
+	}
+	quiet := func(progress sandbox.Progress) { // the caller may have no place for steps
+		if progress.Kind == sandbox.ProgressWarning || progress.Kind == sandbox.ProgressNotice {
+			report(progress)
+		}
+	}
+	next := d.newEntry(record)
+	err = d.replace(ctx, old, next, quiet, func(ctx context.Context) error {
+		if err := d.openSandbox(next, record.Config); err != nil {
+			return err
+		}
+		return next.box.Extend(ctx, previous.Config, quiet, d.saver(ctx, next, nil))
+	})
+	if err != nil {
+		return nil, fmt.Errorf("fit the mounts of sandbox %s to its changed workspace: %w", old.name, err)
+	}
+	d.log.Info("sandbox remounted", "sandbox", next.name, "id", next.id)
+	return next, nil
+}
