@@ -163,6 +163,10 @@ type Instance struct {
 	Volumes      []Volume  `json:"volumes,omitempty"`
 	Resources    Resources `json:"resources"`
 	Privileged   bool      `json:"privileged,omitempty"`
+	// Services need a [ServiceRunner].
+	Services []Service `json:"services,omitempty"`
+	// Docker, if not nil, needs Privileged.
+	Docker *InnerEngine `json:"docker,omitempty"`
 }
 
 // Key names the instance to its [Backend].

@@ -130,6 +130,9 @@ func (s *Sandbox) provision(ctx context.Context, homeFiles []kitFile, install []
 	if err := writeFiles(ctx, guest, homeFiles); err != nil {
 		return nil, err
 	}
+	if err := s.startInnerEngine(ctx, guest, s.previous == nil, report); err != nil {
+		return nil, err
+	}
 	return guest, s.withGit(ctx, guest, report, func() error { return s.install(ctx, guest, install, report) })
 }
 

@@ -89,7 +89,7 @@ func (s *Sandbox) environment(extra []string) (_ []string, err error) {
 
 func (s *Sandbox) addRuntimeVariables(env map[string]string) {
 	instance := s.config.Instance
-	direct := []string{"localhost", "127.0.0.1", "::1", protocol.GatewayHost}
+	direct := instance.directHosts()
 	noProxy := joinUnique(",", direct, strings.Split(env["NO_PROXY"]+","+env["no_proxy"], ","))
 	maps.Copy(env, map[string]string{
 		"SANDBOX_NAME": instance.Name, "SANDBOX_VM_ID": instance.Name, "SANDBOX_ID": instance.ID,
@@ -101,13 +101,9 @@ func (s *Sandbox) addRuntimeVariables(env map[string]string) {
 		"JAVA_TOOL_OPTIONS": strings.TrimSpace(javaProxyOptions(direct) + " -Djavax.net.ssl.trustStore=" + protocol.JavaTrustStorePath + " " + env["JAVA_TOOL_OPTIONS"]),
 		"PROXY_CA_CERT_B64": base64.StdEncoding.EncodeToString(s.host.ProxyCA),
 	})
-	// Most of these replace a client's roots, so all name the whole bundle.
-	for _, name := range []string{
-		"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "PIP_CERT", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
-		"CARGO_HTTP_CAINFO", "DENO_CERT", "AWS_CA_BUNDLE", "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
-		"HTTPLIB2_CA_CERTS", "CONDA_SSL_VERIFY", "NIX_SSL_CERT_FILE", "HEX_CACERTS_PATH", "COMPOSER_CAFILE",
-	} {
-		env[name] = protocol.CABundlePath
+	for _, entry := range protocol.TrustVariables(protocol.CABundlePath) {
+		name, bundle, _ := strings.Cut(entry, "=")
+		env[name] = bundle
 	}
 }
 

@@ -18,6 +18,9 @@ func main() {
 	if slices.Contains([]string{filepath.Base(protocol.BrowserPath), "xdg-open", "www-browser", "sensible-browser"}, name) {
 		run = guest.OpenPage
 	}
+	if name == filepath.Base(protocol.RuntimePath) {
+		run = guest.RunRuntime
+	}
 	if err := run(os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, name+":", err)
 		os.Exit(1)

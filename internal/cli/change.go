@@ -53,6 +53,7 @@ func (a *app) change(ctx context.Context, box api.SandboxDetail, request api.Cha
 			Workspaces: box.Workspaces, Template: cmp.Or(request.Template, box.Template),
 			CPUs: cmp.Or(request.CPUs, box.CPUs), MemoryBytes: cmp.Or(request.MemoryBytes, box.MemoryBytes),
 		}
+		flags.Services, flags.Docker = box.Services, review.Docker
 		_, err := io.WriteString(a.stdout, planview.Text(review.Plan, flags)+"\n"+describeChanges(review.Changes))
 		return err
 	}
@@ -91,6 +92,7 @@ func (a *app) reviewChange(ctx context.Context, box api.SandboxDetail, request a
 			a.say("Sandbox %s would get what these kits ask for:", box.Name)
 			fmt.Fprint(a.stderr, consent.Screen(news, box.Mounts, cmp.Or(request.Template, box.Template), o.loader(a).signers(ctx, kits...)))
 		}
+		fmt.Fprint(a.stderr, planview.Companions{Docker: review.Docker}.Consent())
 	}
 	if recreating && !asking && !o.yes && !o.force {
 		return "", hint.With(fmt.Errorf("cannot ask without a terminal whether sandbox %s may lose %s; nothing was changed", box.Name, whatRecreateLoses),

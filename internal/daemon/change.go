@@ -33,6 +33,7 @@ func (d *daemon) checkChange(r *http.Request, request api.ChangeRequest) (old *e
 		Caller: request.Caller, Name: old.name, Kits: request.Kits, Env: record.Config.Env, Pull: request.Pull, Consent: request.Consent,
 		Template: cmp.Or(request.Template, record.Template), CPUs: cmp.Or(request.CPUs, record.CPUs), MemoryBytes: cmp.Or(request.MemoryBytes, record.MemoryBytes),
 	}
+	c.Docker = dockerAfter(request, record.Docker, record.Config.Instance)
 	c.Caller.Engine = record.Endpoint
 	plan, err := d.composeChange(ctx, old, request, &c)
 	if err != nil {

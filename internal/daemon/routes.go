@@ -23,12 +23,12 @@ type routeTable map[string]http.HandlerFunc
 func (d *daemon) routes() http.Handler {
 	mux := http.NewServeMux()
 	own := routeTable{"GET /v1/daemon": answer(d.describe), "DELETE /v1/daemon": answer(d.stop)}
-	for _, table := range []routeTable{own, d.sandboxRoutes(), d.policyRoutes(), d.secretRoutes(), d.upstreamRoutes()} {
+	for _, table := range []routeTable{own, d.sandboxRoutes(), d.serviceRoutes(), d.gitRoutes(), d.policyRoutes(), d.secretRoutes(), d.upstreamRoutes()} {
 		for pattern, handler := range table {
 			mux.Handle(pattern, handler)
 		}
 	}
-	return handshake(mux)
+	return handshake(d.noteSSHAgent(mux))
 }
 
 // handshake lets a client of any version ask about the daemon and stop it.

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sbx/sbx/internal/guest/network"
+	"github.com/sbx/sbx/internal/guest/protocol"
 )
 
 const shutdownLimit = 3 * time.Second
@@ -33,7 +34,11 @@ func Main(arguments []string) error {
 	case count == 2 && arguments[0] == "init" && isTransport(arguments[1]):
 		return boot(arguments[1])
 	case count == 3 && arguments[0] == "serve" && isTransport(arguments[1]):
-		return serve(arguments[1], arguments[2])
+		return serve(arguments[1], arguments[2], false)
+	case count == 2 && arguments[0] == protocol.InitForEngine && isTransport(arguments[1]):
+		return bootForEngine(arguments[1])
+	case count >= 2 && arguments[0] == protocol.Tool:
+		return runTool(arguments[1], arguments[2:])
 	case count == 1 && arguments[0] == "relay":
 		return reexecuteWithout(allCapabilities(), "pipe")
 	case count == 1 && arguments[0] == "pipe":
@@ -64,7 +69,7 @@ func boot(transport string) error {
 	return reexecuteWithout([]int{unix.CAP_NET_ADMIN, unix.CAP_NET_RAW}, "serve", transport, captureError)
 }
 
-func serve(transport, captureError string) error {
+func serve(transport, captureError string, forEngine bool) error {
 	if err := requireInit(); err != nil {
 		return err
 	}
@@ -86,6 +91,7 @@ func serve(transport, captureError string) error {
 	if err != nil {
 		return err
 	}
+	server.processes.BeforeStart = offerSSHAgent()
 	gateway := &network.Gateway{Dial: dialEgressSocket, Hostname: hostname, Capture: captureError == ""}
 	if transport == transportRelay {
 		gateway.Dial = server.DialEgress
@@ -95,6 +101,11 @@ func serve(transport, captureError string) error {
 	}
 	if err := gateway.ServeNames(); err != nil && gateway.Capture {
 		server.options.CaptureError = err.Error()
+	}
+	if forEngine && gateway.Capture {
+		if err := gateway.ServeContainers(); err != nil {
+			return fmt.Errorf("listen for the inner engine's containers: %w", err)
+		}
 	}
 	if transport == transportSocket {
 		go keepDialling(server)

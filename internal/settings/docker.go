@@ -8,10 +8,6 @@ func dockerDefinitions() []definition {
 		{key: "proxy.sshDirect", kind: kindBool, fallback: false, unenforced: noProxy},
 		{key: "platform.images.registryMirror", kind: kindString, fallback: "", unenforced: "images are pulled from the registry that they name"},
 		{key: "platform.images.useDHI", kind: kindBool, fallback: false, unenforced: "hardened images are not selected"},
-		{key: "sandbox.disk.dockerVolume", kind: kindString, fallback: "10g", unenforced: "disk use is not limited"},
-		{key: "ssh.workspaceRoot", kind: kindString, fallback: ""},
-		{key: "ssh.defaultAgent", kind: kindString, fallback: "shell"},
-		{key: "skills.defaultMode", kind: kindString, fallback: "readonly"},
 		{key: "model.providers", kind: kindJSON, fallback: []any{}},
 		{key: "egress.stalledConnectionTimeoutSeconds", kind: kindInt, fallback: 30},
 		{key: "daemon.log.maxAgeDays", kind: kindInt, fallback: 0},
@@ -23,11 +19,11 @@ func dockerDefinitions() []definition {
 		}
 	}
 	add(definition{kind: kindString, fallback: ""},
-		"kit.shortcuts.*", "feature.*", "ssh.agentSocketPath", "ssh.defaultTemplate", "diagnostics.autoUpload")
+		"feature.*", "diagnostics.autoUpload")
 	add(definition{kind: kindBool, fallback: true},
 		"tls.postQuantumKeyExchange", "sandbox.fuse", "model.server.enabled")
 	add(definition{kind: kindBool, fallback: false},
-		"ssh.agentForwardingEnabled", "ssh.autoCreate", "tls.allowNegativeSerial",
+		"tls.allowNegativeSerial",
 		"platform.allowExperimentalFeatures", "clone.legacyTcpRemote", "env.rememberHostCommands",
 		"clipboard.imagePaste", "clipboard.textCopy", "claude.remoteControl", "claude.chrome",
 		"mcp.forceLocalGateway", "mcp.useServerNamePrefixes", "telemetry.disabled")

@@ -36,6 +36,8 @@ type Sandbox struct {
 	// containers other than Config's may be left.
 	Unpruned bool `json:"unpruned,omitempty"`
 	Detached bool `json:"detached,omitempty"`
+	// Docker is the user's choice of an engine inside, if there was one.
+	Docker *bool `json:"docker,omitempty"`
 	// Template, CPUs and MemoryBytes are the user's choices, where there were any.
 	Template    string  `json:"template,omitempty"`
 	CPUs        float64 `json:"cpus,omitempty"`

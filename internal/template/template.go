@@ -35,6 +35,8 @@ type Request struct {
 	Source string
 	// Pull is the pull policy. Empty means [PullMissing].
 	Pull string
+	// Engine asks for the variant of a template that has Docker inside.
+	Engine bool
 	// NoBasePull keeps a local build from trying to pull its Debian base.
 	NoBasePull bool
 	// Backend must be a [sandbox.ImageStore] to pull or build.
@@ -87,6 +89,9 @@ type resolver struct {
 func (r *resolver) resolve(ctx context.Context) (sandbox.Image, error) {
 	if err := r.check(); err != nil {
 		return sandbox.Image{}, err
+	}
+	if r.Engine {
+		r.Image = withEngine(r.Image)
 	}
 	name, isTemplate := variantName(r.Image)
 	localOnly := isTemplate && r.Source == SourceLocal
@@ -186,6 +191,10 @@ func (r *resolver) pull(ctx context.Context, reference string) (sandbox.Image, e
 
 // local returns the local template that stands in for the variant called name.
 func (r *resolver) local(ctx context.Context, name string, local variant) (sandbox.Image, error) {
+	if r.Engine {
+		image, err := r.buildWithEngine(ctx, local)
+		return image, hint.With(err, "%s", strings.TrimSpace(hint.Of(err)+"\nTo go without a Docker engine inside, pass --docker=false"))
+	}
 	if strings.HasSuffix(name, dockerSuffix) {
 		r.say(sandbox.ProgressWarning, "The local template for %s has no Docker engine inside.", name)
 	}

@@ -109,7 +109,7 @@ func (b *Backend) containerConfig(instance sandbox.Instance, role string) *conta
 		User:       guestUser,
 		WorkingDir: guestFolder,
 		Entrypoint: []string{protocol.BinaryPath},
-		Cmd:        []string{"init", transport},
+		Cmd:        []string{initCommand(instance), transport},
 		StopSignal: "SIGTERM",
 		// A health check would run the image's code with NET_ADMIN.
 		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},

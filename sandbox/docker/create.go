@@ -42,6 +42,7 @@ func (b *Backend) Create(ctx context.Context, instance sandbox.Instance) error {
 	if err != nil {
 		return err
 	}
+	b.addCompanions(ctx, host, instance)
 	b.adoptImageVolumes(host, instance, declared)
 	if instance.SocketFolder == "" {
 		if err := b.fillGuestVolume(ctx, instance, guestPath); err != nil {

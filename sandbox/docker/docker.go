@@ -153,6 +153,7 @@ func (b *Backend) handshake(caller context.Context) error {
 	b.engine = describeEngine(host, info, runtime.GOOS, localKernel())
 	b.cpus = info.NCPU
 	b.controls = controls{cpu: info.CPUCfsQuota && info.CPUCfsPeriod, memory: info.MemoryLimit, swap: info.SwapLimit, pids: info.PidsLimit}
+	b.controls.quota = slices.Contains(info.DriverStatus, [2]string{"Backing Filesystem", "xfs"})
 	b.architecture = cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm"}[info.Architecture], info.Architecture)
 	return nil
 }

@@ -14,6 +14,9 @@ func (b *Backend) Unenforced(instance sandbox.Instance) []string {
 			gaps = append(gaps, fmt.Sprintf("the size of the volume %s is not enforced: a Docker volume can fill the engine's disk", volume.Path))
 		}
 	}
+	if instance.Docker != nil && instance.Docker.VolumeBytes > 0 && !b.controls.quota {
+		gaps = append(gaps, "sandbox.disk.dockerVolume is not enforced: only an engine on XFS can limit a volume")
+	}
 	if instance.Resources.CPUs > 0 && !b.controls.cpu {
 		gaps = append(gaps, "the CPU limit is not enforced: the engine's cgroups have no CPU quota")
 	}
@@ -30,5 +33,5 @@ func (b *Backend) Unenforced(instance sandbox.Instance) []string {
 	return gaps
 }
 
-// controls says which limits the engine's cgroups can keep.
-type controls struct{ cpu, memory, swap, pids bool }
+// controls says which limits the engine's cgroups can keep, and its disk may.
+type controls struct{ cpu, memory, swap, pids, quota bool }

@@ -89,7 +89,7 @@ func (b *Backend) Start(ctx context.Context, instance sandbox.Instance) error {
 		return hint.With(fmt.Errorf("%w: %w", sandbox.ErrNoGPU, err), "install the GPU's container toolkit on the engine's machine, or ask for no GPU")
 	case instance.Privileged:
 		return hint.With(fmt.Errorf("the engine could not start a privileged container: %w", err),
-			"use an engine that allows them (try `docker run --privileged`), or leave out the kit that sets security.privileged")
+			"use an engine that allows them (try `docker run --privileged`), or go without: pass --docker=false, and leave out any kit that sets security.privileged")
 	}
 	return err
 }
@@ -149,7 +149,7 @@ func (b *Backend) sweep(ctx context.Context, id, keepImage string, spare func(la
 			failures = append(failures, b.explain("remove the volume "+found.Name, err))
 		}
 	}
-	return errors.Join(append(failures, b.removeSnapshots(ctx, id, keepImage))...)
+	return errors.Join(append(failures, b.removeSnapshots(ctx, id, keepImage), b.removeServiceFiles(ctx, id))...)
 }
 
 // removeContainer also takes the container's anonymous volumes.

@@ -97,7 +97,7 @@ func withoutFillers(config sandbox.ImageConfig, unset string) sandbox.ImageConfi
 func (b *Backend) Prune(ctx context.Context, keep sandbox.Instance) error {
 	return b.sweep(ctx, keep.ID, keep.Image, func(labels map[string]string) bool {
 		switch labels[labelRole] {
-		case roleInstance, roleGuest:
+		case roleInstance, roleGuest, roleService:
 			return generation(labels) == keep.Generation
 		case roleVolume:
 			return generation(labels) <= keep.Generation

@@ -26,7 +26,7 @@ import (
 const (
 	// ownAddress is the source of captured connections. Resolvers also want to
 	// see an address besides 127.0.0.1 before they ask for any.
-	ownAddress = "198.18.0.1"
+	ownAddress = protocol.OwnAddress
 	// capturePort lies above the ports that the kernel hands out.
 	capturePort = 61128
 	dnsPort     = 53
@@ -34,7 +34,9 @@ const (
 
 // InstallCapture routes every IPv4 address to the guest. It needs CAP_NET_ADMIN,
 // and refuses a network that has a real interface.
-func InstallCapture() error {
+func InstallCapture() error { return installCapture(false) }
+
+func installCapture(forEngine bool) error {
 	interfaces, err := net.Interfaces()
 	if err != nil {
 		return fmt.Errorf("list network interfaces: %w", err)
@@ -52,7 +54,7 @@ func InstallCapture() error {
 		return fmt.Errorf("bring up the loopback interface: %w", err)
 	}
 	// The rules come first: without the route they do nothing.
-	if err := installRules(); err != nil {
+	if err := installRules(forEngine); err != nil {
 		return fmt.Errorf("add the nftables redirect: %w", err)
 	}
 	own := net.ParseIP(ownAddress).To4()
@@ -67,7 +69,7 @@ func InstallCapture() error {
 	return nil
 }
 
-func installRules() error {
+func installRules(forEngine bool) error {
 	conn, err := nftables.New()
 	if err != nil {
 		return err
@@ -86,6 +88,10 @@ func installRules() error {
 		match(expr.PayloadBaseNetworkHeader, destinationOffset, expr.CmpOpNeq, []byte{127}),
 		match(expr.PayloadBaseNetworkHeader, destinationOffset, expr.CmpOpNeq, netip.MustParseAddr(ownAddress).AsSlice()),
 	)
+	if forEngine {
+		outbound = append(outbound, onInterface(expr.MetaKeyOIF, expr.CmpOpEq)...)
+		captureContainers(conn, table)
+	}
 	add := func(chain *nftables.Chain, parts ...[]expr.Any) {
 		conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: slices.Concat(outbound, slices.Concat(parts...))})
 	}

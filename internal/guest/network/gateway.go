@@ -35,14 +35,20 @@ type Gateway struct {
 
 // ServeProxy listens on the port that the proxy variables name, and serves it
 // for the life of the process.
-func (g *Gateway) ServeProxy() error {
-	return serve("127.0.0.1:"+protocol.ProxyPort, g.forward)
+func (g *Gateway) ServeProxy() error { return g.serveProxyAt("127.0.0.1") }
+
+func (g *Gateway) serveProxyAt(host string) error {
+	return serve(host+":"+protocol.ProxyPort, g.forward)
 }
 
 // ServeNames is like ServeProxy for DNS and for captured connections.
 func (g *Gateway) ServeNames() error {
 	g.names = newNameTable()
-	address := protocol.DNSAddress + ":" + strconv.Itoa(dnsPort)
+	return g.serveNamesAt(protocol.DNSAddress, "127.0.0.1")
+}
+
+func (g *Gateway) serveNamesAt(dnsHost, captureHost string) error {
+	address := dnsHost + ":" + strconv.Itoa(dnsPort)
 	datagrams, err := net.ListenPacket("udp4", address)
 	if err != nil {
 		return err
@@ -51,7 +57,7 @@ func (g *Gateway) ServeNames() error {
 	if err := serve(address, g.serveQueries); err != nil || !g.Capture {
 		return err
 	}
-	return serve("127.0.0.1:"+strconv.Itoa(capturePort), func(conn duplex.Socket) { g.tunnel(conn.(*net.TCPConn)) })
+	return serve(captureHost+":"+strconv.Itoa(capturePort), func(conn duplex.Socket) { g.tunnel(conn.(*net.TCPConn)) })
 }
 
 func serve(address string, handle func(duplex.Socket)) error {
@@ -112,7 +118,7 @@ func (g *Gateway) connect(conn *net.TCPConn) (duplex.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if destination.Addr().IsLoopback() {
+	if destination.Addr().IsLoopback() || destination.Addr().String() == ownAddress {
 		return nil, errors.New("the connection was not redirected")
 	}
 	daemon, err := g.Dial()
