@@ -72,7 +72,7 @@ func (s *Sandbox) apply(ctx context.Context, todo stages, report func(Progress),
 	if err := s.runStartup(ctx, guest); err != nil {
 		return err
 	}
-	if _, err := s.Publish(); err != nil {
+	if err := s.publishAtStart(s.previous == nil); err != nil {
 		return err
 	}
 	if ctx.Err() != nil {

@@ -42,6 +42,8 @@ type Config struct {
 	Covers []Mount `json:"covers,omitempty"`
 	// Git has no Base in a clone until that has been made.
 	Git Git `json:"git,omitzero"`
+	// Ports is as the sandbox was opened with. Later choices go to whoever makes them.
+	Ports PortChoices `json:"ports,omitzero"`
 	// Owner is zero until the instance has been made.
 	Owner Owner `json:"owner"`
 }
@@ -125,6 +127,7 @@ type Sandbox struct {
 func Open(config Config, host Host) (*Sandbox, error) {
 	s := &Sandbox{config: config, host: host, turn: make(chan struct{}, 1)}
 	s.lifetime, s.end = context.WithCancelCause(context.Background())
+	s.ports.configure(config)
 	s.link = newLink(host.Egress, func() { _, _ = s.Publish() }) // whoever asks for the ports gets the error
 	if folder := config.Instance.SocketFolder; folder != "" {
 		if err := s.link.listen(folder); err != nil {

@@ -78,8 +78,7 @@ func (s *Sandbox) booted(ctx context.Context) (*client.Client, error) {
 	if err := s.runStartup(ctx, guest); err != nil {
 		return nil, err
 	}
-	_, err = s.Publish()
-	return guest, err
+	return guest, s.publishAtStart(false)
 }
 
 // rewriteSetupFiles does not fail the start, since whatever is in a file's way

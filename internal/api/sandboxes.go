@@ -45,6 +45,8 @@ type CreateRequest struct {
 	// GitName and GitEmail are the author of commits made inside.
 	GitName  string `json:"git_name,omitempty"`
 	GitEmail string `json:"git_email,omitempty"`
+	// Publish holds ports as in [PortsRequest].
+	Publish []string `json:"publish,omitempty"`
 	// Template replaces the kit's image.
 	Template string `json:"template,omitempty"`
 	// Pull is always, missing (the default) or never.
@@ -60,6 +62,9 @@ type CreateRequest struct {
 	Services []Service `json:"services,omitempty"`
 	// Docker asks for an engine inside, or for none. Nil lets the image's tag decide.
 	Docker *bool `json:"docker,omitempty"`
+	// Ephemeral has the daemon remove the sandbox once no client holds it (see
+	// [Client.Hold]) and no agent runs in it.
+	Ephemeral bool `json:"ephemeral,omitempty"`
 	// Strict refuses to go on without a required credential.
 	Strict bool `json:"strict,omitempty"`
 	// Consent is the [Review.Digest] that the user agreed to. Without it,
@@ -105,6 +110,10 @@ type Sandbox struct {
 	CreatedAt  time.Time `json:"created_at"`
 	LastUsedAt time.Time `json:"last_used_at"`
 	Detached   bool      `json:"detached"`
+	// Ephemeral says that the sandbox was made with --rm.
+	Ephemeral bool `json:"ephemeral,omitempty"`
+	// Clone says that the sandbox works in its own clone of the first workspace.
+	Clone bool `json:"clone,omitempty"`
 	// Ports is empty unless the sandbox is running.
 	Ports []Port `json:"ports,omitempty"`
 	// Problem explains a status of missing or unknown.
@@ -139,6 +148,13 @@ type SandboxDetail struct {
 	// Services run beside the sandbox, and Docker says that an engine runs in it.
 	Services []Service `json:"services,omitempty"`
 	Docker   bool      `json:"docker,omitempty"`
+	// Published holds the ports that the user chose, as in [PortsRequest].
+	Published []string `json:"published,omitempty"`
+	// ImageID and Limits are those of the container.
+	ImageID string            `json:"image_id,omitempty"`
+	Limits  sandbox.Resources `json:"limits"`
+	// StartedAt is zero unless the sandbox is running.
+	StartedAt time.Time `json:"started_at,omitzero"`
 	// Sessions counts the attached clients.
 	Sessions int `json:"sessions"`
 }
@@ -155,7 +171,8 @@ type Event struct {
 type ProcessRequest struct {
 	// Agent runs the kit's own command, with Command as further arguments. In a
 	// terminal it resumes an agent that lost its own, unless the request asks
-	// for something that only a new process can have.
+	// for something that only a new process can have. Without a terminal, the
+	// agent is stopped when it has no client.
 	Agent   bool     `json:"agent,omitempty"`
 	Command []string `json:"command,omitempty"`
 	// Env is as in [CreateRequest], but plain values last for this process only.
@@ -166,6 +183,12 @@ type ProcessRequest struct {
 	TTY   bool        `json:"tty,omitempty"`
 	Size  stream.Size `json:"size"`
 	Stdin bool        `json:"stdin,omitempty"`
+	// Background says that nobody will attach, so output may be dropped.
+	Background bool `json:"background,omitempty"`
+	// TakeOver resumes an agent even if another terminal is attached to it.
+	TakeOver bool `json:"take_over,omitempty"`
+	// Timeout, in nanoseconds, is when the process is stopped, with exit code 124.
+	Timeout time.Duration `json:"timeout,omitempty"`
 	// Strict is as in [CreateRequest].
 	Strict bool `json:"strict,omitempty"`
 }

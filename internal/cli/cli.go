@@ -55,8 +55,10 @@ func newRootCommand(a *app) *cobra.Command {
   sbx policy log`,
 		newRunCommand(a), newCreateCommand(a), newExecCommand(a), newLsCommand(a),
 		newStartCommand(a), newStopCommand(a), newRmCommand(a), newRecreateCommand(a),
-		newPortCommand(a), newPortsCommand(a),
+		newDiffCommand(a), newUploadPackCommand(a),
+		newInspectCommand(a), newCpCommand(a), newPortCommand(a), newPortsCommand(a), newMountCommand(a), newUmountCommand(a),
 		newPolicyCommand(a), newSecretCommand(a), newKitCommand(a), newLoginCommand(a), newLogoutCommand(a),
+		newSSHCommand(a),
 		newSettingsCommand(a), newOrgCommand(a), newDaemonCommand(a), newVersionCommand(a),
 	)
 	root.AddCommand(cloudCommands("attach", "move", "ttl", "volume")...)

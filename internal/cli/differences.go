@@ -49,6 +49,7 @@ func checkDifferences(ctx context.Context, o *order, box *api.SandboxDetail, fil
 	d.compareLimits(o, box)
 	d.compareClone(o, box)
 	d.compareWorkspaces(o, box)
+	d.compareMounts(o, box)
 	d.compareServices(o, box)
 	if err := d.compareShield(o, box); err != nil {
 		return err

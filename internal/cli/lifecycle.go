@@ -63,7 +63,7 @@ func newRmCommand(a *app) *cobra.Command {
 	cmd := lifecycleCommand(a, o, &cobra.Command{
 		Use: "rm SANDBOX...", Aliases: []string{"remove"},
 		Short:   "Remove sandboxes",
-		Long:    "Remove sandboxes. Each loses " + whatRmLoses + ".",
+		Long:    "Remove sandboxes. Each loses " + whatRmLoses + ".\nWork that exists only in a sandbox's clone is named first.",
 		Example: "  sbx rm claude-shop\n  sbx rm --all -f",
 		Args: func(cmd *cobra.Command, names []string) error {
 			if o.all == (len(names) > 0) {
@@ -73,7 +73,7 @@ func newRmCommand(a *app) *cobra.Command {
 		},
 	}, runRm)
 	cmd.Flags().BoolVar(&o.all, "all", false, "remove every sandbox")
-	cmd.Flags().BoolVarP(&o.force, "force", "f", false, "do not ask, and remove a sandbox even if it is in use")
+	cmd.Flags().BoolVarP(&o.force, "force", "f", false, "do not ask, and remove a sandbox even if it is in use or holds unfetched work")
 	return cmd
 }
 
@@ -118,6 +118,7 @@ func runRm(ctx context.Context, a *app, o lifecycleOptions) error {
 	}
 	// A name that matches nothing is an error to report, not a thing to ask about.
 	notFound := map[string]error{}
+	holders := a.nameUnfetched(ctx, o.names, o.force)
 	if !o.force {
 		found := slices.DeleteFunc(slices.Clone(o.names), func(name string) bool {
 			if _, err := a.daemon().Sandbox(ctx, name); api.HasCode(err, api.CodeNotFound) {
@@ -135,6 +136,9 @@ func runRm(ctx context.Context, a *app, o lifecycleOptions) error {
 	return a.eachSandbox(ctx, o, "removed", func(name string) (api.Sandbox, error) {
 		if err := notFound[name]; err != nil {
 			return api.Sandbox{}, err
+		}
+		if !o.force && slices.Contains(holders, name) { // the user has seen what is lost
+			return a.daemon().RemoveWithWork(ctx, name)
 		}
 		return a.daemon().Remove(ctx, name, o.force)
 	})

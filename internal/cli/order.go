@@ -64,6 +64,7 @@ type sandboxOptions struct {
 	serviceOptions
 	shield                                shieldOptions
 	agent, name                           string
+	publish, mounts                       []string
 	paths, kits, deny                     []string
 	kitArgs                               kitargs.Flags
 	clone                                 bool
@@ -83,6 +84,8 @@ func (o *sandboxOptions) bind(cmd *cobra.Command) {
 	o.fetchOptions.bind(flags)
 	o.env.bind(flags)
 	o.shield.bind(flags)
+	flags.StringSliceVarP(&o.publish, "publish", "p", nil, "publish a port, as `[[IP:]HOST_PORT:]PORT[/PROTOCOL]` (repeatable)")
+	flags.StringArrayVar(&o.mounts, "mount", nil, "share one more folder, as `HOST:PATH[:ro]` (repeatable)")
 	flags.StringArrayVar(&o.deny, "deny-network", nil, "deny a `HOST` for this sandbox (repeatable)")
 	flags.BoolVar(&o.dryRun, "dry-run", false, "print the composed plan and create nothing")
 	formatFlags(cmd, &o.format)
@@ -91,7 +94,8 @@ func (o *sandboxOptions) bind(cmd *cobra.Command) {
 	hide(flags, "quiet")
 	flags.BoolVarP(&o.yes, "yes", "y", false, "consent to what the kits ask for, credentials and privileges included")
 	flags.BoolVar(&o.strict, "strict", false, "fail if a required credential is missing or not approved")
-	cloudFlags(flags, "allow-network", "image-ref", "platform", "ttl", "on-timeout", "new", "detach-keys")
+	cloudFlags(flags, "allow-network", "image-ref", "platform", "ttl", "on-timeout", "new")
+	unsupportedFlags(flags)
 	cloudFlag(flags, "volume", "v")
 }
 
@@ -154,8 +158,14 @@ func (a *app) readOrder(ctx context.Context, options sandboxOptions, defaultPath
 	if len(o.paths) > 0 {
 		defaultPaths = o.paths
 	}
+	if o.request.Publish, err = readPorts(o.publish); err != nil {
+		return nil, err
+	}
+	if err := o.checkMounts(defaultPaths); err != nil {
+		return nil, err
+	}
 	var badWorkspace error // a kit's problems come first
-	o.workspaces, badWorkspace = workspace.Parse(defaultPaths)
+	o.workspaces, badWorkspace = workspace.Parse(slices.Concat(defaultPaths, o.mounts))
 	if err := o.loadKits(ctx, nil); err != nil {
 		return nil, a.adviseReattaching(ctx, o, err)
 	}

@@ -19,6 +19,7 @@ type runOptions struct {
 	agentArgs      []string
 	workdir        string
 	detach, remove bool
+	launch         launchOptions
 }
 
 func newRunCommand(a *app) *cobra.Command {
@@ -27,11 +28,13 @@ func newRunCommand(a *app) *cobra.Command {
 		Use:   "run [flags] [AGENT] [PATH...] [-- ARG...]",
 		Short: "Run an agent in a sandbox, creating the sandbox if need be",
 		Long: "Run an agent in a sandbox. The same agent and folder, or --name, find the same\nsandbox again. With no PATH, the current directory is shared.\n\n" +
-			workspaceHelp + "\nArguments after -- go to the agent, whose exit code becomes sbx's.",
+			workspaceHelp + "\nArguments after -- go to the agent, whose exit code becomes sbx's.\n\n" +
+			"In a terminal, the agent outlives the window; Ctrl-] then d detaches, and the same\ncommand returns to it. Without a terminal, the agent ends when sbx does.",
 		Example: `  sbx run claude
   sbx run claude --kit ./examples/team-config
   sbx run claude ./app ./docs:ro -- -p 'Fix the failing test'
   sbx run ./examples/forked-agent --kit-arg model=opus --dry-run
+  sbx run claude --rm --timeout 30m -- -p 'Fix the failing test' > answer.txt
   sbx run --name claude-app`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if dash := cmd.ArgsLenAtDash(); dash >= 0 {
@@ -48,7 +51,8 @@ func newRunCommand(a *app) *cobra.Command {
 	flags.BoolVarP(&o.detach, "detach", "d", false, "start the sandbox, print its ID and launch no agent")
 	flags.BoolVar(&o.detach, "detached", false, "")
 	hide(flags, "detached")
-	flags.BoolVar(&o.remove, "rm", false, "remove the sandbox afterwards, if this command created it")
+	flags.BoolVar(&o.remove, "rm", false, "remove the sandbox when the agent ends, if this command created it")
+	o.launch.bind(flags)
 	flags.StringVarP(&o.workdir, "workdir", "w", "", "launch the agent in this `FOLDER`, absolute or relative to the first workspace")
 	return cmd
 }
@@ -73,6 +77,10 @@ func runRun(ctx context.Context, a *app, options runOptions) (err error) {
 	if err := options.check(); err != nil {
 		return err
 	}
+	keys, err := a.checkLaunch(options)
+	if err != nil {
+		return err
+	}
 	o, err := a.readOrder(ctx, options.sandboxOptions, ".")
 	if err != nil {
 		return err
@@ -83,7 +91,7 @@ func runRun(ctx context.Context, a *app, options runOptions) (err error) {
 		}
 		return a.dryRun(o, options.agentArgs)
 	}
-	o.request.Detached = options.detach
+	o.request.Detached, o.request.Ephemeral = options.detach, options.remove
 	existing, err := a.find(ctx, o)
 	if err != nil {
 		return err
@@ -91,6 +99,7 @@ func runRun(ctx context.Context, a *app, options runOptions) (err error) {
 	launch := api.ProcessRequest{
 		Agent: true, Command: options.agentArgs, Dir: options.workdir, Strict: options.strict,
 		Stdin: true, TTY: terminal.Is(a.stdin) && terminal.Is(a.stdout),
+		Timeout: options.launch.timeout, TakeOver: options.launch.takeOver,
 	}
 	var box api.Sandbox
 	if existing == nil {
@@ -98,14 +107,19 @@ func runRun(ctx context.Context, a *app, options runOptions) (err error) {
 			return err
 		}
 		if options.remove {
+			defer a.hold(ctx, box)()
 			defer func() { err = a.removeAfterRun(ctx, box, err) }()
 		}
 	} else {
+		defer a.hold(ctx, existing.Sandbox)()
 		if err := a.reuse(ctx, o, existing); err != nil {
 			return err
 		}
 		box, launch.Env = existing.Sandbox, o.request.Env
-		if options.remove {
+		if o.pull == "always" {
+			a.note("sandbox %[1]s exists, so nothing is pulled; for a new image, run: sbx recreate %[1]s --pull always", box.Name)
+		}
+		if options.remove && !box.Ephemeral {
 			a.note("sandbox %s existed before this command, so --rm leaves it", box.Name)
 		}
 		if options.detach && len(launch.Env) > 0 {
@@ -116,19 +130,20 @@ func runRun(ctx context.Context, a *app, options runOptions) (err error) {
 		a.showStartupFailures(ctx, box.ID, startupWait)
 		return a.result("%s", box.ID)
 	}
-	if launch.TTY && !o.quiet {
-		a.say("Launching %s in sandbox %s", box.Agent, box.Name)
-	}
 	defer a.nameHostRunChanges(ctx, box)
 	defer a.showStartupFailures(ctx, box.ID, 0)
-	return a.runProcess(ctx, box.ID, launch)
+	return a.launchAgent(ctx, box, launch, keys, o.quiet)
 }
 
 // removeAfterRun keeps the outcome of the run, unless only the removal failed.
 func (a *app) removeAfterRun(ctx context.Context, box api.Sandbox, outcome error) error {
+	if isLeftRunning(outcome) { // the daemon removes it when the agent ends
+		return outcome
+	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupPatience)
 	defer cancel()
 	if a.keepsWork(ctx, box) {
+		_ = a.daemon().Keep(ctx, box.ID) // the daemon would come to the same decision
 		return outcome
 	}
 	_, err := a.daemon().Remove(ctx, box.ID, true)

@@ -36,7 +36,7 @@ func (d *daemon) create(r *http.Request, request api.CreateRequest, report func(
 	}
 	d.sweepSoon(d.lifetime)
 	record := d.newRecord(checked, request.Name, checked.review.Plan)
-	record.Detached = request.Detached
+	record.Detached, record.Ephemeral = request.Detached, request.Ephemeral
 	record.Docker = request.Docker
 	record.Config.Shield = checked.Shield
 	checked.reportShield(report)
@@ -53,6 +53,7 @@ func (d *daemon) create(r *http.Request, request api.CreateRequest, report func(
 		d.log.Warn("creation failed", "sandbox", e.name, "id", e.id)
 		return api.Sandbox{}, err
 	}
+	d.watchRuns(record)
 	d.log.Info("sandbox created", "sandbox", e.name, "id", e.id, "plan", checked.review.Digest)
 	return summarise(e, string(sandbox.StateRunning)), nil
 }

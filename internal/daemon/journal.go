@@ -152,6 +152,7 @@ func (d *daemon) recover(ctx context.Context) error {
 		if err := errors.Join(d.sandboxes.add(e), d.openSandbox(e, record.Config)); err != nil {
 			return fmt.Errorf("open sandbox %s: %w", e.name, err)
 		}
+		d.watchRuns(record)
 	}
 	if err := os.RemoveAll(d.home.TempFolder()); err != nil {
 		d.log.Warn("cannot clear the temporary folder", "error", err)

@@ -30,6 +30,7 @@ type checkedRequest struct {
 	mounts   []sandbox.Mount
 	env      userEnv
 	denied   []policy.Pattern
+	ports    []sandbox.PortMapping
 	settings *settings.Settings
 	backend  sandbox.Backend
 	// build is nil where an image will do.
@@ -65,6 +66,9 @@ func (d *daemon) check(r *http.Request, request api.CreateRequest) (c checkedReq
 		if c.denied, err = parsePatterns(request.DenyNetwork); err != nil {
 			return c, err
 		}
+	}
+	if c.ports, err = d.checkPorts(request.Publish); err != nil {
+		return c, err
 	}
 	if c.mounts, err = sandbox.ResolveMounts(request.Workspaces, d.protectedPaths(request.Caller)); err != nil {
 		return c, invalid(err)

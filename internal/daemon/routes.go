@@ -23,7 +23,7 @@ type routeTable map[string]http.HandlerFunc
 func (d *daemon) routes() http.Handler {
 	mux := http.NewServeMux()
 	own := routeTable{"GET /v1/daemon": answer(d.describe), "DELETE /v1/daemon": answer(d.stop)}
-	for _, table := range []routeTable{own, d.sandboxRoutes(), d.serviceRoutes(), d.gitRoutes(), d.policyRoutes(), d.secretRoutes(), d.upstreamRoutes()} {
+	for _, table := range []routeTable{own, d.sandboxRoutes(), d.fileRoutes(), d.serviceRoutes(), d.gitRoutes(), d.policyRoutes(), d.secretRoutes(), d.upstreamRoutes()} {
 		for pattern, handler := range table {
 			mux.Handle(pattern, handler)
 		}
@@ -42,14 +42,16 @@ func handshake(next http.Handler) http.Handler {
 				"the daemon (%s) speaks API version %s, and this command %s", build, api.Version, theirs))
 			return
 		}
-		r.Body = http.MaxBytesReader(w, r.Body, maxRequestBytes)
+		if !isArchive(r) {
+			r.Body = http.MaxBytesReader(w, r.Body, maxRequestBytes)
+		}
 		next.ServeHTTP(w, r)
 	})
 }
 
 func (d *daemon) describe(*http.Request) (api.Daemon, error) {
 	build, revision := version.Current()
-	return api.Daemon{Version: build, Revision: revision, APIVersion: api.Version, PID: os.Getpid()}, nil
+	return api.Daemon{Version: build, Revision: revision, APIVersion: api.Version, PID: os.Getpid(), StartedAt: d.startedAt}, nil
 }
 
 func (d *daemon) stop(*http.Request) (struct{}, error) {

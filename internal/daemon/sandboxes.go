@@ -10,6 +10,7 @@ import (
 
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/internal/portspec"
 	"github.com/sbx/sbx/internal/store"
 	"github.com/sbx/sbx/sandbox"
 	"github.com/sbx/sbx/sandbox/docker"
@@ -33,6 +34,8 @@ func (d *daemon) sandboxRoutes() routeTable {
 		"POST /v1/sandboxes/{name}/stop":                  answer(d.stopSandbox),
 		"POST /v1/sandboxes/{name}/pages":                 answer(d.nextPage),
 		"POST /v1/sandboxes/{name}/host-run-changes":      answer(d.hostRunChanges),
+		"POST /v1/sandboxes/{name}/hold":                  answer(d.hold),
+		"POST /v1/sandboxes/{name}/keep":                  answer(d.keepSandbox),
 		"POST /v1/sandboxes/{name}/notices":               answer(d.notices),
 		"POST /v1/sandboxes/{name}/processes":             answerBody(d.startProcess),
 		"POST /v1/sandboxes/{name}/processes/{id}/attach": d.attach,
@@ -44,6 +47,7 @@ func summarise(e *entry, status string) api.Sandbox {
 	summary := api.Sandbox{
 		Name: e.name, ID: e.id, Agent: e.plan.Agent, Status: status, Workspaces: []string{}, Detached: record.Detached,
 		CreatedAt: record.CreatedAt.UTC().Truncate(time.Second), LastUsedAt: record.LastUsedAt.UTC().Truncate(time.Second),
+		Ephemeral: record.Ephemeral,
 	}
 	for _, mount := range record.Config.Instance.Mounts {
 		if mount.ReadOnly && mount.CloneAt == "" {
@@ -56,12 +60,9 @@ func summarise(e *entry, status string) api.Sandbox {
 		if err != nil {
 			summary.Problem = err.Error()
 		}
-		for _, port := range ports {
-			summary.Ports = append(summary.Ports, api.Port{
-				HostIP: port.Host.Addr().String(), HostPort: int(port.Host.Port()), SandboxPort: port.Sandbox, Protocol: port.Network, Name: port.Name,
-			})
-		}
+		summary.Ports = describePorts(ports)
 	}
+	summary.Clone = sandbox.ClonePath(record.Config.Instance.Mounts) != ""
 	return summary
 }
 
@@ -125,6 +126,8 @@ func (d *daemon) sandboxDetail(r *http.Request) (detail api.SandboxDetail, err e
 		Template: record.Template, CPUs: record.CPUs, MemoryBytes: record.MemoryBytes, Sessions: int(e.sessions.Load()),
 	}
 	detail.Shield = record.Config.Shield
+	detail.Published, detail.StartedAt = portspec.FormatAll(record.Config.Ports.Published), e.box.StartedAt()
+	detail.ImageID, detail.Limits = record.Config.Instance.Image, record.Config.Instance.Resources
 	detail.Services, detail.Docker = describeServices(record.Config.Instance), record.Config.Instance.Docker != nil
 	if detail.Credentials, err = d.credentialStatus(e.plan, e.id, nil); err != nil {
 		return detail, err
@@ -187,9 +190,14 @@ func (d *daemon) removeSandbox(r *http.Request) (api.Sandbox, error) {
 			return api.Sandbox{}, err
 		}
 	}
+	return d.remove(r.Context(), e)
+}
+
+// remove asks no questions.
+func (d *daemon) remove(ctx context.Context, e *entry) (_ api.Sandbox, err error) {
 	e.cancelCreation(sandbox.ErrRemoved)
 	summary := summarise(e, "removed")
-	if e, err = d.sandboxes.ready(r.Context(), e.id); api.HasCode(err, api.CodeNotFound) {
+	if e, err = d.sandboxes.ready(ctx, e.id); api.HasCode(err, api.CodeNotFound) {
 		return summary, nil // its creation has undone itself
 	} else if err != nil {
 		return api.Sandbox{}, err
@@ -197,7 +205,7 @@ func (d *daemon) removeSandbox(r *http.Request) (api.Sandbox, error) {
 	if e.claimed.Swap(true) {
 		return api.Sandbox{}, errClaimed(e.name)
 	}
-	if err := d.discard(r.Context(), e); err != nil {
+	if err := d.discard(ctx, e); err != nil {
 		if e.snapshot().Phase != store.Removing {
 			e.claimed.Store(false)
 			return api.Sandbox{}, err

@@ -226,7 +226,7 @@ func files(plan *kit.Plan, name string, mounts []sandbox.Mount) (inWorkspace, in
 	}
 	workdir := "/home/agent/workspace"
 	if len(mounts) > 0 {
-		workdir = workspace.Target(mounts[0])
+		workdir = cmp.Or(mounts[0].CloneAt, workspace.Target(mounts[0]))
 	}
 	for _, file := range plan.HomeFiles {
 		add(file.Kit, path.Join("/home/agent", file.Path), "")

@@ -147,11 +147,14 @@ func Target(mount sandbox.Mount) string {
 
 // Same reports whether two mounts share the same thing in the same way.
 func Same(a, b sandbox.Mount) bool {
-	return a.Source == b.Source && Target(a) == Target(b) && a.ReadOnly == b.ReadOnly
+	return a.Source == b.Source && Target(a) == Target(b) && a.ReadOnly == b.ReadOnly && a.CloneAt == b.CloneAt
 }
 
 // Format writes a mount as an argument.
 func Format(mount sandbox.Mount) string {
+	if mount.CloneAt != "" {
+		return Format(sandbox.Mount{Source: mount.Source, Target: mount.CloneAt}) + " --clone"
+	}
 	text := mount.Source
 	if Target(mount) != mount.Source {
 		text += ":" + mount.Target

@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"os/exec"
 	"strings"
-	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
@@ -17,6 +15,7 @@ import (
 	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
 
 	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/internal/safegit"
 	"github.com/sbx/sbx/kit/internal/transfer"
 )
 
@@ -103,12 +102,8 @@ func (r *Repository) askHelpers(ctx context.Context) *githttp.BasicAuth {
 	defer cancel()
 	address := r.Reference.address
 	address.User = r.Reference.login
-	command := exec.CommandContext(ctx, "git", "-c", "credential.interactive=false", "credential", "fill")
-	// The working directory may be a workspace, whose .git/config an agent can write.
-	command.Dir = "/"
-	command.Env = append(os.Environ(), "GIT_TERMINAL_PROMPT=0", "GIT_ASKPASS=", "SSH_ASKPASS=")
+	command := safegit.Command(ctx, "credential", "fill")
 	command.Stdin = strings.NewReader("url=" + address.String() + "\n\n")
-	command.WaitDelay = time.Second
 	output, err := command.Output()
 	if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 		return nil

@@ -18,6 +18,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/transport"
 
 	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/internal/safegit"
 	"github.com/sbx/sbx/kit/internal/transfer"
 )
 
@@ -28,12 +29,12 @@ const maxComplaintBytes = 4096
 func (r *Repository) overPipes(ctx context.Context, use func(session, *packp.AdvRefs) error) error {
 	watch := transfer.NewWatch(ctx)
 	defer watch.Stop()
-	words := []string{"git", "upload-pack", r.Reference.address.Path}
+	command := safegit.Command(watch.Context, "upload-pack", r.Reference.address.Path)
 	if !r.Reference.IsLocal() {
-		words = r.sshCommand()
+		words := r.sshCommand()
+		command = exec.CommandContext(watch.Context, words[0], words[1:]...)
 	}
-	command := exec.CommandContext(watch.Context, words[0], words[1:]...)
-	command.Env = append(os.Environ(), "GIT_PROTOCOL=version=0", "LC_ALL=C")
+	command.Env = append(command.Environ(), "GIT_PROTOCOL=version=0", "LC_ALL=C")
 	var complaint lastBytes
 	command.Stderr, command.WaitDelay = &complaint, time.Second
 	in, err := command.StdinPipe()
@@ -45,7 +46,7 @@ func (r *Repository) overPipes(ctx context.Context, use func(session, *packp.Adv
 		return err
 	}
 	if err := command.Start(); err != nil {
-		return hint.With(err, "install %s, or use a git+https reference", words[0])
+		return hint.With(err, "install %s, or use a git+https reference", command.Args[0])
 	}
 	// A child of the command, such as a ProxyCommand, may hold the pipe open.
 	context.AfterFunc(watch.Context, func() { _ = out.Close() })

@@ -1,0 +1,171 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/checkout"
+	"github.com/sbx/sbx/internal/plaintext"
+	"github.com/sbx/sbx/internal/stream"
+	"github.com/sbx/sbx/sandbox"
+)
+
+// surveyTimeout is how long git may take to list the work in a clone.
+const surveyTimeout = time.Minute
+
+func (d *daemon) gitRoutes() routeTable {
+	return routeTable{
+		"GET /v1/sandboxes/{name}/git/unfetched":    answer(d.listUnfetched),
+		"POST /v1/sandboxes/{name}/git/upload-pack": d.serveGit(uploadPackProcess),
+		"POST /v1/sandboxes/{name}/git/diff":        d.serveGit(diffProcess),
+		"POST /v1/sandboxes/{name}/git/leave":       answer(d.leaveGit),
+	}
+}
+
+func uploadPackProcess(r *http.Request, config sandbox.Config) (sandbox.Process, error) {
+	if sandbox.ClonePath(config.Instance.Mounts) == "" {
+		return sandbox.Process{}, refuse(api.CodeInvalid, "only a sandbox made with --clone has one", "sandbox '%s' has no clone to fetch from", config.Instance.Name)
+	}
+	return sandbox.Process{Command: checkout.UploadPack(), Env: []string{"GIT_PROTOCOL=" + r.URL.Query().Get("protocol")}, Stdin: true}, nil
+}
+
+func diffProcess(r *http.Request, config sandbox.Config) (sandbox.Process, error) {
+	var masked []string
+	if mounts := config.Instance.Mounts; len(mounts) > 0 && mounts[0].CloneAt == "" {
+		for _, name := range slices.Concat(config.Shield.Hidden, config.Shield.Private) {
+			if relative, inside := strings.CutPrefix(name, mounts[0].Source+"/"); inside {
+				masked = append(masked, relative)
+			}
+		}
+	}
+	query := r.URL.Query()
+	command, err := checkout.Diff(query.Get("format"), cmp.Or(query.Get("base"), config.Git.Base), query["path"], masked)
+	if err != nil {
+		return sandbox.Process{}, invalid(err)
+	}
+	return sandbox.Process{Command: command}, nil
+}
+
+// readyToVisit is [daemon.readyToStart], but leaves a stopped sandbox stopped.
+func (d *daemon) readyToVisit(ctx context.Context, name string) (*entry, error) {
+	e, err := d.sandboxes.ready(ctx, name)
+	if err != nil || !e.box.Outdated(ctx) {
+		return e, err
+	}
+	if e, err = d.readyToStart(ctx, name, func(sandbox.Progress) {}); err != nil || e.sessions.Load() > 0 {
+		return e, err
+	}
+	return e, e.box.Stop(context.WithoutCancel(ctx))
+}
+
+// serveGit joins the client to a process that ends when the client leaves.
+func (d *daemon) serveGit(describe func(*http.Request, sandbox.Config) (sandbox.Process, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		e, err := d.readyToVisit(r.Context(), r.PathValue("name"))
+		if err != nil {
+			writeError(w, err)
+			return
+		}
+		process, err := describe(r, e.snapshot().Config)
+		if err != nil {
+			writeError(w, err)
+			return
+		}
+		joined := false
+		err = e.box.Visit(r.Context(), process, func(inside io.ReadWriteCloser) error {
+			client, buffered, err := http.NewResponseController(w).Hijack()
+			if err != nil {
+				return err
+			}
+			joined = true
+			defer client.Close()
+			defer context.AfterFunc(d.lifetime, func() { _ = client.Close() })()
+			header := w.Header().Clone()
+			header.Set("Connection", "Upgrade")
+			header.Set("Upgrade", api.StreamProtocol)
+			if err := (&http.Response{StatusCode: http.StatusSwitchingProtocols, ProtoMajor: 1, ProtoMinor: 1, Header: header}).Write(client); err != nil {
+				return err
+			}
+			go func() {
+				_, _ = io.Copy(inside, buffered)
+				_ = inside.Close()
+			}()
+			_, _ = io.Copy(client, inside) // the client notices an early end
+			return nil
+		})
+		if err != nil && joined {
+			d.log.Warn("git in a sandbox did not end well", "sandbox", e.name, "error", err)
+		} else if err != nil {
+			writeError(w, fmt.Errorf("sandbox %s: %w", e.name, err))
+		}
+	}
+}
+
+func (d *daemon) leaveGit(r *http.Request) (struct{}, error) {
+	e, err := d.sandboxes.ready(r.Context(), r.PathValue("name"))
+	if err != nil {
+		return struct{}{}, err
+	}
+	return struct{}{}, e.box.AwaitTurn(r.Context())
+}
+
+func (d *daemon) listUnfetched(r *http.Request) ([]string, error) {
+	e, err := d.sandboxes.find(r.PathValue("name"))
+	if err != nil {
+		return nil, err
+	}
+	return d.unfetched(r.Context(), e), nil
+}
+
+// unfetched names the work that removing the sandbox would destroy.
+func (d *daemon) unfetched(ctx context.Context, e *entry) []string {
+	remote, isClone := d.remoteOf(e.snapshot().Config.Instance)
+	if !isClone || !e.isSettled() && e.snapshot().Config.Instance.Generation == 0 {
+		return []string{}
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, surveyTimeout, errors.New("git did not answer in time"))
+	defer cancel()
+	var work checkout.Work
+	var lacking map[string]bool
+	e, err := d.readyToVisit(ctx, e.id)
+	if err == nil {
+		err = e.box.Visit(ctx, sandbox.Process{Command: checkout.Survey()}, func(conn io.ReadWriteCloser) error {
+			output, err := stream.Collect(ctx, conn)
+			if err == nil {
+				work, err = checkout.ReadWork(output)
+			}
+			return err
+		})
+	}
+	if err == nil {
+		lacking, err = remote.Lacks(ctx, work.Commits)
+	}
+	if err != nil {
+		return []string{"whatever its clone holds, which cannot be examined: " + cmp.Or(context.Cause(ctx), err).Error()}
+	}
+	return work.Describe(lacking)
+}
+
+// checkFetched refuses to lose work that the user has not agreed to lose.
+func (d *daemon) checkFetched(r *http.Request, e *entry) error {
+	if r.URL.Query().Get("unfetched") == "discard" {
+		return nil
+	}
+	work := d.unfetched(r.Context(), e)
+	if len(work) == 0 {
+		return nil
+	}
+	for i, line := range work {
+		work[i] = "  " + plaintext.Line(line)
+	}
+	return refuse(api.CodeUnfetched, fmt.Sprintf("commit it inside and run `git fetch sandbox-%[1]s`, or give it up with `sbx rm -f %[1]s`", e.name),
+		"sandbox '%s' holds work that exists nowhere else:\n%s", e.name, strings.Join(work, "\n"))
+}
