@@ -26,6 +26,8 @@ type Client struct {
 	OnBuild func(build string)
 	// Proxy holds the caller's proxy variables, which its sandboxes then use.
 	Proxy upstream.Variables
+	// SSHAgent is the caller's SSH_AUTH_SOCK.
+	SSHAgent string
 }
 
 // NewClient returns a client that connects with dial when it needs to.
@@ -102,15 +104,16 @@ func (c *Client) upgrade(ctx context.Context, path string) (io.ReadWriteCloser, 
 }
 
 func (c *Client) send(ctx context.Context, method, path string, body any, header http.Header) (*http.Response, error) {
-	var payload []byte
-	if body != nil {
-		var err error
-		if payload, err = json.Marshal(body); err != nil {
+	payload, isStream := body.(io.Reader)
+	if body != nil && !isStream {
+		encoded, err := json.Marshal(body)
+		if err != nil {
 			return nil, err
 		}
+		payload = bytes.NewReader(encoded)
 		header.Set("Content-Type", "application/json")
 	}
-	request, err := http.NewRequestWithContext(ctx, method, "http://sbx"+path, bytes.NewReader(payload))
+	request, err := http.NewRequestWithContext(ctx, method, "http://sbx"+path, payload)
 	if err != nil {
 		return nil, err
 	}
@@ -118,6 +121,9 @@ func (c *Client) send(ctx context.Context, method, path string, body any, header
 	if c.Proxy != (upstream.Variables{}) {
 		variables, _ := json.Marshal(c.Proxy) // only strings
 		header.Set(ProxyHeader, url.QueryEscape(string(variables)))
+	}
+	if c.SSHAgent != "" {
+		header.Set(SSHAgentHeader, url.QueryEscape(c.SSHAgent))
 	}
 	request.Header = header
 	response, err := c.transport.RoundTrip(request)

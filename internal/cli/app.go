@@ -49,7 +49,7 @@ func (a *app) daemon() *api.Client {
 func (a *app) runningDaemon() *api.Client { return a.client(launcher.Launcher.Dial) }
 
 func (a *app) client(connect func(launcher.Launcher, context.Context) (net.Conn, error)) *api.Client {
-	return api.NewClient(func(ctx context.Context) (net.Conn, error) {
+	client := api.NewClient(func(ctx context.Context) (net.Conn, error) {
 		l, err := locateDaemon()
 		if err != nil {
 			return nil, err
@@ -61,6 +61,8 @@ func (a *app) client(connect func(launcher.Launcher, context.Context) (net.Conn,
 		}
 		return conn, err
 	})
+	client.SSHAgent = os.Getenv("SSH_AUTH_SOCK")
+	return client
 }
 
 func locateDaemon() (launcher.Launcher, error) {

@@ -61,6 +61,7 @@ func (d *daemon) mayOpenPages(e *entry) bool {
 // services is what a sandbox can ask of the host.
 func (d *daemon) services(e *entry) http.Handler {
 	mux := http.NewServeMux()
+	mux.Handle("POST "+protocol.SSHAgentPath, d.serveSSHAgent(e))
 	mux.HandleFunc("POST "+protocol.OpenPagePath, func(w http.ResponseWriter, r *http.Request) {
 		if err := d.openPage(r, e); err != nil {
 			http.Error(w, "sbx did not open the page: "+err.Error(), http.StatusForbidden)

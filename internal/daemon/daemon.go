@@ -51,6 +51,8 @@ type daemon struct {
 	log      *slog.Logger
 	lifetime context.Context
 	shutdown context.CancelFunc
+	// startedAt is when this process began to serve.
+	startedAt time.Time
 	// background is for work that no request waits for.
 	background sync.WaitGroup
 
@@ -70,6 +72,7 @@ type daemon struct {
 	approvals approvalQueue
 	logins    logins
 	shells    shells
+	holds     holds
 	browsers  sync.Map // sandbox ID to *browser
 	// proxyPasswords counts the changes to upstream proxies' passwords.
 	proxyPasswords atomic.Int64
@@ -94,7 +97,7 @@ func Run(ctx context.Context, h home.Home) error {
 	}
 	defer lock.Close()
 
-	d := &daemon{home: h, settings: settings.NewWatcher(h.SettingsFile())}
+	d := &daemon{home: h, startedAt: time.Now(), settings: settings.NewWatcher(h.SettingsFile())}
 	d.lifetime, d.shutdown = context.WithCancel(ctx)
 	defer d.shutdown()
 	logFile := d.openLog()

@@ -200,6 +200,7 @@ func (d *daemon) supply(e *entry) (supply sandbox.Supply, err error) {
 	if supply.Variables, err = d.customVariables(e.id); err != nil {
 		return supply, err
 	}
+	d.offerSSHAgent(e, supply.Variables)
 	for _, c := range e.plan.Credentials {
 		signedIn, err := d.usesLogin(e, c)
 		if err != nil {

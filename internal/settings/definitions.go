@@ -90,7 +90,7 @@ func definitions() []definition {
 			key: DaemonLogMaxBackups, kind: kindInt, fallback: 3, check: between(0, 1000), restart: true,
 			description: "How many rotated daemon logs are kept",
 		},
-	}, proxyDefinitions(), trustDefinitions(), sigstoreDefinitions(), personalDefinitions(), innerEngineDefinitions(), dockerDefinitions())
+	}, proxyDefinitions(), terminalDefinitions(), trustDefinitions(), sigstoreDefinitions(), personalDefinitions(), innerEngineDefinitions(), dockerDefinitions())
 }
 
 func (d definition) isFamily() bool { return strings.HasSuffix(d.key, ".*") }

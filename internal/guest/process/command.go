@@ -41,6 +41,9 @@ func (t *Table) resolve(spec protocol.ProcessSpec) (*command, error) {
 	}
 	identity := []string{"HOME=" + user.Home, "USER=" + user.Name, "LOGNAME=" + user.Name, "SHELL=" + user.Shell}
 	c := &command{ProcessSpec: spec, user: user, environment: overlay(defaults, t.environment, identity, spec.Env)}
+	if t.BeforeStart != nil {
+		t.BeforeStart(c.environment)
+	}
 	return c, user.Do(func() error {
 		if err := c.checkDir(); err != nil {
 			return err

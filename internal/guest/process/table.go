@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sbx/sbx/internal/guest/protocol"
+	"github.com/sbx/sbx/internal/guest/screen"
 )
 
 const (
@@ -31,11 +32,16 @@ const (
 
 // Table holds the processes. It is safe for concurrent use.
 type Table struct {
+	// BeforeStart, if set before any process starts, sees each one's variables.
+	BeforeStart func(environment []string)
+
 	root        string
 	environment []string
 	reaper      *reaper
 	// patience is how long a process without an attacher loses nothing.
 	patience time.Duration
+	// grace is how long a process that is being stopped has before it is killed.
+	grace time.Duration
 
 	mu        sync.Mutex // taken before a Process's
 	processes []*Process
@@ -44,7 +50,7 @@ type Table struct {
 // NewTable returns a table that finds users under root and gives processes the
 // image's environment. With isInit it answers for every process in the sandbox.
 func NewTable(root string, environment []string, isInit bool) *Table {
-	return &Table{root: root, environment: environment, reaper: newReaper(isInit), patience: defaultPatience}
+	return &Table{root: root, environment: environment, reaper: newReaper(isInit), patience: defaultPatience, grace: protocol.StopGrace}
 }
 
 // Start starts a process and returns its ID, which no other boot repeats.
@@ -63,12 +69,15 @@ func (t *Table) Start(spec protocol.ProcessSpec) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	p := &Process{id: strings.ToLower(rand.Text()[:12]), label: spec.Label, table: t, child: child, aloneSince: time.Now()}
-	p.changed.L = &p.mu
+	p := &Process{id: strings.ToLower(rand.Text()[:12]), label: spec.Label, unwanted: spec.Background, table: t, child: child, aloneSince: time.Now()}
+	p.changed.L, p.supervised = &p.mu, spec.Supervised
+	if spec.Supervised && spec.TTY {
+		p.screen = screen.New(int(spec.Size.Rows), int(spec.Size.Columns))
+	}
 	t.mu.Lock()
 	t.processes = append(t.processes, p)
 	t.mu.Unlock()
-	go p.run()
+	go p.run(spec.Timeout)
 	return p.id, nil
 }
 
