@@ -5,7 +5,7 @@ import (
 	"errors"
 	"io"
 	"path"
-	"slices"
+	"time"
 
 	"github.com/sbx/sbx/internal/guest/client"
 	"github.com/sbx/sbx/internal/guest/protocol"
@@ -32,8 +32,15 @@ type Process struct {
 	Terminal      bool
 	Rows, Columns uint16
 	Stdin         bool
-	// Label lets [Sandbox.Unattended] find the process again.
+	// Background discards the output that nobody reads, in place of waiting for a reader.
+	Background bool
+	// Label lets [Sandbox.Labelled] find the process again.
 	Label string
+	// Supervised suits an agent. With a terminal, its screen is kept for whoever
+	// attaches later. Without, a signal to end also ends all that it started.
+	Supervised bool
+	// Timeout, unless 0, is when the process is stopped, with exit code 124.
+	Timeout time.Duration
 }
 
 // StartProcess starts a process, and first the sandbox if that is stopped. The
@@ -48,52 +55,45 @@ func (s *Sandbox) StartProcess(ctx context.Context, process Process) (id string,
 		return "", err
 	}
 	s.syncCredentialFiles(ctx, guest)
+	if process.Label != "" { // an agent reads its skills as it starts
+		s.linkSkills(ctx, guest)
+	}
 	if !path.IsAbs(process.Dir) {
 		process.Dir = path.Join(s.config.Workspace(), process.Dir)
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, guestTimeout, s.silent())
 	defer cancel()
 	return guest.Start(ctx, protocol.ProcessSpec{
-		Command: process.Command, Env: env, User: process.User, Dir: process.Dir, Label: process.Label,
+		Command: process.Command, Env: env, User: process.User, Dir: process.Dir, Label: process.Label, Background: process.Background,
 		TTY: process.Terminal, Size: stream.Size{Rows: process.Rows, Columns: process.Columns}, Stdin: process.Stdin,
+		Supervised: process.Supervised, Timeout: process.Timeout,
 	})
-}
-
-// Unattended returns the ID of a running process with that label whose terminal
-// nobody is attached to, or "". It starts the sandbox if that is stopped.
-func (s *Sandbox) Unattended(ctx context.Context, label string) (string, error) {
-	guest, err := s.running(ctx)
-	if err != nil {
-		return "", err
-	}
-	ctx, cancel := context.WithTimeoutCause(ctx, guestTimeout, s.silent())
-	defer cancel()
-	processes, err := guest.Processes(ctx)
-	found := slices.IndexFunc(processes, func(p protocol.ProcessInfo) bool {
-		return p.Label == label && p.TTY && !p.Attached && !p.Exited
-	})
-	if found < 0 {
-		return "", err
-	}
-	return processes[found].ID, nil
 }
 
 // Attach connects to a process's input and output, in the frames that the
 // guest protocol's page of the manual describes. It starts nothing.
 func (s *Sandbox) Attach(ctx context.Context, id string) (io.ReadWriteCloser, error) {
-	guest, _ := s.link.current()
-	if guest == nil { // the guest may not have found a new daemon yet
-		backend, err := s.host.Backend(ctx)
-		if err != nil {
-			return nil, err
-		}
-		if guest, err = s.awaitGuest(ctx, backend); errors.Is(err, ErrStopped) {
-			return nil, ErrStopped
-		} else if err != nil {
-			return nil, err
-		}
+	guest, err := s.connected(ctx)
+	if err != nil {
+		return nil, err
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, guestTimeout, s.silent())
 	defer cancel()
 	return guest.Attach(ctx, id)
+}
+
+// connected returns the guest of a running sandbox, or [ErrStopped].
+func (s *Sandbox) connected(ctx context.Context) (*client.Client, error) {
+	if guest, _ := s.link.current(); guest != nil {
+		return guest, nil
+	}
+	backend, err := s.host.Backend(ctx)
+	if err != nil {
+		return nil, err
+	}
+	guest, err := s.awaitGuest(ctx, backend) // it may not have found a new daemon yet
+	if errors.Is(err, ErrStopped) {
+		return nil, ErrStopped
+	}
+	return guest, err
 }

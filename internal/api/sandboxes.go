@@ -49,6 +49,8 @@ type CreateRequest struct {
 	Publish []string `json:"publish,omitempty"`
 	// Template replaces the kit's image.
 	Template string `json:"template,omitempty"`
+	// Runtime names one of the engine's container runtimes.
+	Runtime string `json:"runtime,omitempty"`
 	// Pull is always, missing (the default) or never.
 	Pull string `json:"pull,omitempty"`
 	// Env holds NAME=value entries. One that names the variable of a kit's
@@ -65,6 +67,8 @@ type CreateRequest struct {
 	// Ephemeral has the daemon remove the sandbox once no client holds it (see
 	// [Client.Hold]) and no agent runs in it.
 	Ephemeral bool `json:"ephemeral,omitempty"`
+	// Skills is off, readonly or readwrite. The default is the setting skills.defaultMode.
+	Skills string `json:"skills,omitempty"`
 	// Strict refuses to go on without a required credential.
 	Strict bool `json:"strict,omitempty"`
 	// Consent is the [Review.Digest] that the user agreed to. Without it,
@@ -141,6 +145,8 @@ type SandboxDetail struct {
 	CPUs        float64         `json:"cpus,omitempty"`
 	MemoryBytes int64           `json:"memory_bytes,omitempty"`
 	Shield      sandbox.Shield  `json:"shield,omitzero"`
+	// Runtime is empty for the engine's default.
+	Runtime string `json:"runtime,omitempty"`
 	// Credentials has one entry for each of the plan's.
 	Credentials []CredentialStatus `json:"credentials"`
 	// Digest is the plan's, for [Client.Consent].
@@ -155,6 +161,8 @@ type SandboxDetail struct {
 	Limits  sandbox.Resources `json:"limits"`
 	// StartedAt is zero unless the sandbox is running.
 	StartedAt time.Time `json:"started_at,omitzero"`
+	// Skills is as in [CreateRequest].
+	Skills string `json:"skills,omitempty"`
 	// Sessions counts the attached clients.
 	Sessions int `json:"sessions"`
 }

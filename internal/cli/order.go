@@ -61,12 +61,14 @@ func (o *containerOptions) checkLimits() (memoryBytes int64, err error) {
 type sandboxOptions struct {
 	containerOptions
 	fetchOptions
+	runtime string
 	serviceOptions
 	shield                                shieldOptions
 	agent, name                           string
 	publish, mounts                       []string
 	paths, kits, deny                     []string
 	kitArgs                               kitargs.Flags
+	personal                              personalOptions
 	clone                                 bool
 	env                                   envOptions
 	cpusGiven, quiet, yes, dryRun, strict bool
@@ -78,11 +80,13 @@ func (o *sandboxOptions) bind(cmd *cobra.Command) {
 	o.containerOptions.bind(flags)
 	o.serviceOptions.bind(flags)
 	flags.StringVar(&o.name, "name", "", "the sandbox's `NAME` (default AGENT-FOLDER)")
+	flags.StringVar(&o.runtime, "runtime", "", "use this container `RUNTIME` of the engine, such as runsc (gVisor) or kata")
 	flags.StringArrayVar(&o.kits, "kit", nil, "add this mixin `KIT` (repeatable, applied in order)")
 	o.kitArgs.Bind(flags)
 	bindClone(flags, &o.clone)
 	o.fetchOptions.bind(flags)
 	o.env.bind(flags)
+	o.personal.bind(cmd)
 	o.shield.bind(flags)
 	flags.StringSliceVarP(&o.publish, "publish", "p", nil, "publish a port, as `[[IP:]HOST_PORT:]PORT[/PROTOCOL]` (repeatable)")
 	flags.StringArrayVar(&o.mounts, "mount", nil, "share one more folder, as `HOST:PATH[:ro]` (repeatable)")
@@ -140,10 +144,14 @@ func (a *app) readOrder(ctx context.Context, options sandboxOptions, defaultPath
 	o = &order{sandboxOptions: options, agentName: options.agent}
 	o.loader = &kitLoader{app: a, offline: o.offline, quiet: o.quiet}
 	o.request = api.CreateRequest{Name: o.name, Template: o.template, Pull: o.pull, CPUs: o.cpus, Strict: o.strict}
+	o.request.Runtime = o.runtime
 	if o.request.MemoryBytes, err = o.checkLimits(); err != nil {
 		return nil, err
 	}
 	if err := o.addServices(&o.request); err != nil {
+		return nil, err
+	}
+	if o.request.Skills, err = o.personal.skillsMode(); err != nil {
 		return nil, err
 	}
 	if o.request.KitArgs, err = o.kitArgs.Collect(); err != nil {
@@ -198,8 +206,12 @@ func (o *order) loadKits(ctx context.Context, remembered map[string]string) erro
 	if o.mixins = sources; o.agent == "" {
 		return nil
 	}
-	agent, err := o.loader.load(ctx, withoutAlias(o.agent), options)
-	if errors.Is(err, kit.ErrNotFound) && sandbox.CheckName(o.agent) == nil {
+	reference, err := agentReference(o.agent)
+	if err != nil {
+		return err
+	}
+	agent, err := o.loader.load(ctx, reference, options)
+	if errors.Is(err, kit.ErrNotFound) && sandbox.CheckName(reference) == nil {
 		o.notNew = err
 		return nil
 	}

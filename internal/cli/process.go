@@ -16,6 +16,7 @@ import (
 	"github.com/sbx/sbx/internal/cli/attach"
 	"github.com/sbx/sbx/internal/cli/browser"
 	"github.com/sbx/sbx/internal/cli/envvars"
+	"github.com/sbx/sbx/internal/detachkeys"
 	"github.com/sbx/sbx/internal/launcher"
 	"github.com/sbx/sbx/internal/plaintext"
 )
@@ -40,6 +41,11 @@ func (o envOptions) collect(a *app) ([]string, error) {
 
 // runProcess starts a process and stays attached. A code other than 0 is an [exitStatus].
 func (a *app) runProcess(ctx context.Context, name string, request api.ProcessRequest) error {
+	return a.runAttached(ctx, name, request, nil)
+}
+
+// runAttached is runProcess with keys to detach. An agent that lives on is a [leftRunning].
+func (a *app) runAttached(ctx context.Context, name string, request api.ProcessRequest, keys detachkeys.Keys) error {
 	if request.TTY {
 		request.Size = attach.Size(a.stdout, a.stdin, a.stderr)
 		request.Env = withTerminalVariables(request.Env)
@@ -50,7 +56,7 @@ func (a *app) runProcess(ctx context.Context, name string, request api.ProcessRe
 	}
 	a.showNotices(process.Notices)
 	if process.Resumed {
-		a.note("resuming the agent, which kept running after it lost its terminal")
+		a.note("resuming the agent that is running there")
 	}
 	// A daemon that the user stops must stay stopped.
 	daemon := a.runningDaemon()
@@ -68,7 +74,7 @@ func (a *app) runProcess(ctx context.Context, name string, request api.ProcessRe
 			return conn, err
 		},
 		Patience: daemonPatience, Stdout: a.stdout, Stderr: a.stderr, Signals: a.signals,
-		TTY: request.TTY, Resumable: request.Agent,
+		TTY: request.TTY, Agent: request.Agent, DetachKeys: keys,
 	}
 	if request.Stdin {
 		options.Stdin = a.stdin
@@ -76,6 +82,9 @@ func (a *app) runProcess(ctx context.Context, name string, request api.ProcessRe
 	code, err := attach.Run(ctx, options)
 	if err == nil && code != 0 {
 		return exitStatus(code)
+	}
+	if err != nil && request.Agent && request.TTY && !api.HasCode(err, api.CodeNotFound) {
+		return leftRunning{err}
 	}
 	return err
 }

@@ -192,8 +192,9 @@ func TestTerminalIsLentAndTakenBack(t *testing.T) {
 	u.must(u.sbx.Process.Signal(syscall.SIGWINCH))
 	u.signalAfter("resized {40 120}", syscall.SIGTERM)
 	u.expect("\x1b[?1049l")
+	u.expect("The agent keeps running")
 	u.exits(143)
-	u.expectChanges("create box consent=false env=[]\nremove box\n")
+	u.expectChanges("create box consent=false env=[]\n")
 }
 
 func TestSignalsAreForwardedWithoutATerminal(t *testing.T) {

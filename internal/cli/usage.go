@@ -59,6 +59,9 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 	if errors.As(err, &cloud) {
 		return cloud
 	}
+	if unsupported, ok := errors.AsType[unsupportedError](err); ok {
+		return unsupported
+	}
 	// The rest of a cluster such as -xeKEY=value may be a secret.
 	var unknown *pflag.NotExistError
 	if errors.As(err, &unknown) && unknown.GetSpecifiedShortnames() != "" {

@@ -13,6 +13,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/event"
 	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/internal/store"
 	"github.com/sbx/sbx/kit"
@@ -41,6 +42,7 @@ func (d *daemon) create(r *http.Request, request api.CreateRequest, report func(
 	record.Config.Shield = checked.Shield
 	checked.reportShield(report)
 	record.Config.Git = startingGit(r.Context(), checked)
+	record.Config.Ports.Published = checked.ports
 	configure(&record, checked)
 
 	e := d.newEntry(record)
@@ -54,6 +56,7 @@ func (d *daemon) create(r *http.Request, request api.CreateRequest, report func(
 		return api.Sandbox{}, err
 	}
 	d.watchRuns(record)
+	d.emitSandbox(e, event.Created, "")
 	d.log.Info("sandbox created", "sandbox", e.name, "id", e.id, "plan", checked.review.Digest)
 	return summarise(e, string(sandbox.StateRunning)), nil
 }
@@ -75,6 +78,7 @@ func configure(record *store.Sandbox, checked checkedRequest) {
 	record.Config.Plan, record.Config.Env = plan, checked.env.plain
 	instance.Mounts, instance.Volumes, instance.Privileged = checked.mounts, planVolumes(plan, checked.mounts), plan.Privileged
 	instance.Docker, instance.Privileged = checked.docker, instance.Privileged || checked.docker != nil
+	instance.Skills = checked.mountableSkills()
 	instance.Resources = chooseResources(checked.CreateRequest, plan.Resources, checked.backend.Engine())
 }
 

@@ -7,8 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"log"
 	"log/slog"
 	"net"
 	"net/http"
@@ -19,7 +17,6 @@ import (
 
 	"github.com/gofrs/flock"
 	"github.com/google/uuid"
-	"gopkg.in/natefinch/lumberjack.v2"
 
 	"github.com/sbx/sbx/internal/audit"
 	"github.com/sbx/sbx/internal/home"
@@ -78,6 +75,11 @@ type daemon struct {
 	proxyPasswords atomic.Int64
 	// interrupted holds, by name and briefly, the step at which a creation's client left.
 	interrupted sync.Map
+
+	proxyLog  *slog.Logger
+	levels    logLevels
+	newEvents bell
+	wasReset  atomic.Bool
 	// callersSSHAgent is the last SSH_AUTH_SOCK that a client sent.
 	callersSSHAgent atomic.Value
 }
@@ -106,20 +108,7 @@ func Run(ctx context.Context, h home.Home) error {
 	if err != nil {
 		d.log.Error("daemon failed", "error", err)
 	}
-	return err
-}
-
-func (d *daemon) openLog() *lumberjack.Logger {
-	file := &lumberjack.Logger{Filename: d.home.DaemonLog(), MaxBackups: 1}
-	// Damaged settings are reported by each request that needs them.
-	if current, err := d.settings.Current(); err == nil {
-		file.MaxSize = current.Int(settings.DaemonLogMaxSizeMB)
-		file.MaxBackups = max(1, current.Int(settings.DaemonLogMaxBackups)) // 0 would keep all
-	}
-	d.log = slog.New(slog.NewTextHandler(file, nil))
-	// net/http logs the start of an unsolicited response, which may echo a secret.
-	log.SetOutput(io.Discard)
-	return file
+	return errors.Join(err, d.finishReset())
 }
 
 func (d *daemon) run(ctx context.Context) (err error) {
@@ -144,11 +133,12 @@ func (d *daemon) run(ctx context.Context) (err error) {
 		return err
 	}
 	d.background.Go(func() { d.watchOrg(ctx) })
+	d.background.Go(func() { d.watchIdle(ctx) })
 	return d.serve(ctx)
 }
 
 func (d *daemon) assemble(ctx context.Context) (err error) {
-	if d.id, err = d.store.Fact(ctx, "home-id", func() (string, error) { return uuid.NewString(), nil }); err != nil {
+	if d.id, err = d.store.Fact(ctx, homeIDFact, func() (string, error) { return uuid.NewString(), nil }); err != nil {
 		return err
 	}
 	d.secrets = secret.Open(secret.Options{
@@ -169,7 +159,7 @@ func (d *daemon) assemble(ctx context.Context) (err error) {
 		return err
 	}
 	d.proxyCA = authority.CertificatePEM()
-	d.proxy, err = proxy.New(proxy.Config{Authority: authority, Network: d.network.forProxy, Record: d.recordEgress, Logger: d.log})
+	d.proxy, err = proxy.New(proxy.Config{Authority: authority, Network: d.network.forProxy, Record: d.recordEgress, Logger: d.proxyLog})
 	return err
 }
 

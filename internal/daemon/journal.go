@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/sbx/sbx/internal/event"
 	"github.com/sbx/sbx/internal/store"
 	"github.com/sbx/sbx/kit"
 	"github.com/sbx/sbx/policy"
@@ -50,7 +51,8 @@ func (d *daemon) openSandbox(e *entry, config sandbox.Config) (err error) {
 			}
 			return hosts
 		},
-		MaskFolder:   filepath.Join(d.home.Folder, "masks"),
+		MaskFolder: filepath.Join(d.home.Folder, "masks"),
+		Log:        d.outputLog(e), Restarted: func() { d.emitSandbox(e, event.Started, "") },
 		BackupFolder: filepath.Join(d.home.BackupFolder(), e.name+"-"+config.Instance.Key()),
 	})
 	return err

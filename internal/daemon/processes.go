@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -60,8 +59,9 @@ func (d *daemon) startProcess(r *http.Request, request api.ProcessRequest) (star
 	d.shells.note(e.id, callerVariables(r), request.Agent)
 	d.ensureBaseline(ctx, e)
 	process := sandbox.Process{
-		Command: request.Command, Env: env, User: request.User, Dir: request.Dir, Stdin: request.Stdin,
+		Command: request.Command, Env: env, User: request.User, Dir: request.Dir, Stdin: request.Stdin, Background: request.Background,
 		Terminal: request.TTY, Rows: request.Size.Rows, Columns: request.Size.Columns,
+		Supervised: request.Agent, Timeout: request.Timeout,
 	}
 	if request.Agent {
 		process.Command, process.Label = e.snapshot().Config.AgentCommand(request.TTY, request.Command), agentLabel
@@ -70,16 +70,19 @@ func (d *daemon) startProcess(r *http.Request, request api.ProcessRequest) (star
 		return started, refuse(api.CodeInvalid, "name one after --, or set sandbox.entrypoint in the kit", "there is no command to run")
 	}
 	if request.Agent && request.TTY {
-		if started.ID, err = e.box.Unattended(ctx, agentLabel); err != nil {
+		id, notices, err := agentToResume(ctx, e, request, env)
+		if err != nil {
 			return started, err
 		}
-	}
-	if started.ID != "" && (len(request.Command) > 0 || request.Dir != "" || slices.ContainsFunc(env, needsNewProcess)) {
-		started.ID, started.Notices = "", append(started.Notices, sandbox.Progress{Kind: sandbox.ProgressWarning, Text: fmt.Sprintf(
-			"an earlier agent is still running here without a terminal; resume it with `sbx run --name %[1]s`, or end all with `sbx stop %[1]s`", e.name)})
+		started.ID, started.Notices = id, append(started.Notices, notices...)
 	}
 	if started.Resumed = started.ID != ""; !started.Resumed {
 		if started.ID, err = e.box.StartProcess(ctx, process); err != nil {
+			return started, err
+		}
+	}
+	if request.Agent && !request.TTY {
+		if err := d.tether(ctx, e, started.ID); err != nil {
 			return started, err
 		}
 	}
@@ -122,6 +125,7 @@ func (d *daemon) startupNotices(ctx context.Context, e *entry, wait time.Duratio
 
 // attach joins the client to a process. The frames pass through unread.
 func (d *daemon) attach(w http.ResponseWriter, r *http.Request) {
+	defer d.holds.take(r.PathValue("id"))()
 	e, err := d.sandboxes.ready(r.Context(), r.PathValue("name"))
 	if err != nil {
 		writeError(w, err)

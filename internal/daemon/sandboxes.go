@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/event"
 	"github.com/sbx/sbx/internal/hint"
 	"github.com/sbx/sbx/internal/portspec"
 	"github.com/sbx/sbx/internal/store"
@@ -129,6 +130,8 @@ func (d *daemon) sandboxDetail(r *http.Request) (detail api.SandboxDetail, err e
 	detail.Published, detail.StartedAt = portspec.FormatAll(record.Config.Ports.Published), e.box.StartedAt()
 	detail.ImageID, detail.Limits = record.Config.Instance.Image, record.Config.Instance.Resources
 	detail.Services, detail.Docker = describeServices(record.Config.Instance), record.Config.Instance.Docker != nil
+	detail.Skills = record.Config.Instance.Skills.Mode
+	detail.Runtime = record.Config.Instance.Runtime
 	if detail.Credentials, err = d.credentialStatus(e.plan, e.id, nil); err != nil {
 		return detail, err
 	}
@@ -170,7 +173,7 @@ func (d *daemon) stopSandbox(r *http.Request) (api.Sandbox, error) {
 	if err != nil {
 		return api.Sandbox{}, err
 	}
-	if err := e.box.Stop(r.Context()); err != nil {
+	if err := d.stopOnRequest(r.Context(), e); err != nil {
 		return api.Sandbox{}, fmt.Errorf("stop sandbox %s: %w", e.name, err)
 	}
 	d.log.Info("sandbox stopped", "sandbox", e.name, "id", e.id)
@@ -215,6 +218,7 @@ func (d *daemon) remove(ctx context.Context, e *entry) (_ api.Sandbox, err error
 	}
 	d.shells.bySandbox.Delete(e.id)
 	d.browsers.Delete(e.id)
+	d.emitSandbox(e, event.Removed, "")
 	d.log.Info("sandbox removed", "sandbox", e.name, "id", e.id, "problem", summary.Problem)
 	return summary, nil
 }

@@ -42,6 +42,7 @@ type Server struct {
 	processes *process.Table
 	startup   *process.Startup
 	setupMu   sync.Mutex
+	startedAt time.Time
 
 	mu      sync.Mutex
 	current ssh.Conn
@@ -61,7 +62,7 @@ func NewServer(options Options) (*Server, error) {
 	config := &ssh.ServerConfig{Config: protocol.SSHConfig(), NoClientAuth: true}
 	config.AddHostKey(signer)
 	processes := process.NewTable(options.Root, options.Environment, options.IsInit)
-	return &Server{options: options, config: config, processes: processes, startup: process.NewStartup(processes)}, nil
+	return &Server{options: options, startedAt: time.Now(), config: config, processes: processes, startup: process.NewStartup(processes)}, nil
 }
 
 // Serve answers calls on conn, in place of any earlier connection, until it
@@ -139,14 +140,24 @@ func (s *Server) handler(call string) func(io.ReadWriteCloser) {
 		})
 	case protocol.CallStartupStatus:
 		return simple(func(wait time.Duration) (protocol.StartupStatus, error) { return s.startup.Status(wait), nil })
+	case protocol.CallStartupOutput:
+		return simple(s.startup.Output)
 	case protocol.CallStart:
 		return simple(s.processes.Start)
 	case protocol.CallProcesses:
 		return simple(func(nothing) ([]protocol.ProcessInfo, error) { return s.processes.List(), nil })
 	case protocol.CallAttach:
 		return withRequest(s.attach)
+	case protocol.CallCopyIn:
+		return withRequest(copyIn)
+	case protocol.CallCopyOut:
+		return withRequest(copyOut)
+	case protocol.CallLane:
+		return simple(s.lane)
 	case protocol.CallForward:
 		return withRequest(forward)
+	case protocol.CallStop:
+		return simple(func(id string) (nothing, error) { return nothing{}, s.processes.Stop(id) })
 	case protocol.CallKill:
 		return simple(func(id string) (nothing, error) { return nothing{}, s.processes.Kill(id) })
 	}
@@ -156,6 +167,7 @@ func (s *Server) handler(call string) func(io.ReadWriteCloser) {
 func (s *Server) hello(nothing) (protocol.Hello, error) {
 	return protocol.Hello{
 		Version:      protocol.Version,
+		StartedAt:    s.startedAt,
 		Ready:        s.startup.Begun(),
 		Capture:      s.options.CaptureError == "",
 		CaptureError: s.options.CaptureError,

@@ -20,6 +20,7 @@ const (
 	LogRetentionRecords     = "log.retentionRecords"
 	DaemonLogMaxSizeMB      = "daemon.log.maxSizeMB"
 	DaemonLogMaxBackups     = "daemon.log.maxBackups"
+	DaemonLogMaxAgeDays     = "daemon.log.maxAgeDays"
 )
 
 // definition is all that sbx knows about one key.
@@ -62,8 +63,6 @@ func definitions() []definition {
 		{
 			key: SecretStore, kind: kindString, fallback: "auto", check: oneOf("auto", "keyring", "file"),
 			description: "Where secrets are kept: keyring, file, or auto (keyring, else file)",
-			caveat: "applies only while no secret is stored: existing secrets stay where they are, and new ones join them. " +
-				"To switch, remove them with `sbx secret rm` and set them again",
 		},
 		{
 			key: SecretPassForeignTokens, kind: kindList, fallback: []string{},
@@ -89,6 +88,14 @@ func definitions() []definition {
 		{
 			key: DaemonLogMaxBackups, kind: kindInt, fallback: 3, check: between(0, 1000), restart: true,
 			description: "How many rotated daemon logs are kept",
+		},
+		{
+			key: DaemonLogMaxAgeDays, kind: kindInt, fallback: 0, check: between(0, 36500), restart: true,
+			description: "Days after which a rotated daemon log is deleted; 0 sets no limit",
+		},
+		{
+			key: SandboxIdleStop, kind: kindString, fallback: "off", check: checkIdleStop,
+			description: "Stop a sandbox that nobody has used for this long, such as 30m, or off",
 		},
 	}, proxyDefinitions(), terminalDefinitions(), trustDefinitions(), sigstoreDefinitions(), personalDefinitions(), innerEngineDefinitions(), dockerDefinitions())
 }

@@ -36,6 +36,10 @@ type Sandbox struct {
 	// containers other than Config's may be left.
 	Unpruned bool `json:"unpruned,omitempty"`
 	Detached bool `json:"detached,omitempty"`
+	// Ephemeral says to remove the sandbox once it has neither a client nor an agent.
+	Ephemeral bool `json:"ephemeral,omitempty"`
+	// HeadlessAgents are the processes to stop if their clients are lost.
+	HeadlessAgents []string `json:"headless_agents,omitempty"`
 	// Docker is the user's choice of an engine inside, if there was one.
 	Docker *bool `json:"docker,omitempty"`
 	// Template, CPUs and MemoryBytes are the user's choices, where there were any.

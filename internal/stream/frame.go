@@ -62,6 +62,8 @@ type Attach struct {
 	Resumed bool
 	// Output is the offset up to which the session has consumed output.
 	Output uint64
+	// Size is that of the session's terminal, or zero.
+	Size Size
 }
 
 // Welcome tells an attacher where each direction continues.

@@ -33,7 +33,9 @@ func (a *attacher) converse(ctx context.Context, l *link) (int, error) {
 	defer context.AfterFunc(ctx, hangUp)()
 
 	a.attempts++
-	attach := Attach{Session: a.id, Attempt: a.attempts, Resumed: a.resumed, Output: a.output}
+	a.mu.Lock()
+	attach := Attach{Session: a.id, Attempt: a.attempts, Resumed: a.resumed, Output: a.output, Size: a.size}
+	a.mu.Unlock()
 	if _, err := l.conn.Write(Encode(KindAttach, attach)); err != nil {
 		return 0, fmt.Errorf("%w: %w", errBroken, err)
 	}

@@ -35,7 +35,8 @@ type Session struct {
 	// Stdout and Stderr receive the output; nil discards it. When a write
 	// fails, the process's own pipe is closed.
 	Stdout, Stderr io.Writer
-	// Resize carries new sizes of the terminal.
+	// Size is the terminal's at first, and Resize carries its later ones.
+	Size   Size
 	Resize <-chan Size
 	// Signals carries names such as "INT" and "TERM" for the process group.
 	Signals <-chan string
@@ -50,7 +51,7 @@ type Session struct {
 func (s Session) Run(ctx context.Context) (exitCode int, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	a := &attacher{Session: s, id: rand.Uint64() | 1}
+	a := &attacher{Session: s, id: rand.Uint64() | 1, size: s.Size}
 	a.changed.L = &a.mu
 	defer a.update(func() { a.finished = true })
 	go a.collectEvents(ctx)

@@ -3,7 +3,6 @@
 package attach
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/sbx/sbx/internal/cli/interrupt"
 	"github.com/sbx/sbx/internal/cli/terminal"
+	"github.com/sbx/sbx/internal/detachkeys"
 	"github.com/sbx/sbx/internal/hint"
 	"github.com/sbx/sbx/internal/stream"
 )
@@ -28,6 +28,9 @@ const (
 // ErrDaemonAway is wrapped by a Dial error that waiting may mend.
 var ErrDaemonAway = errors.New("the daemon is away")
 
+// ErrDetached ends an attachment whose user typed the detach keys.
+var ErrDetached = errors.New("detached")
+
 // Options describes one attachment.
 type Options struct {
 	// Dial connects to the process, and never starts a daemon.
@@ -40,9 +43,11 @@ type Options struct {
 	Signals        *interrupt.Router
 	// TTY says that the process has a terminal.
 	TTY bool
-	// Resumable leaves the process running if sbx is ended while it holds the
-	// user's terminal. Otherwise the process gets a hang-up.
-	Resumable bool
+	// Agent leaves the process running if sbx is ended while it holds the user's
+	// terminal, where any other gets a hang-up. Without a terminal, a signal
+	// stops an agent for certain, and decides the exit code.
+	Agent      bool
+	DetachKeys detachkeys.Keys
 }
 
 // Size measures the user's terminal.
@@ -60,7 +65,7 @@ type attachment struct {
 
 	waiting  atomic.Bool
 	received atomic.Int32
-	hungUpBy atomic.Pointer[interrupt.Error]
+	endedBy  atomic.Pointer[interrupt.Error]
 }
 
 // Run returns the exit code of the process.
@@ -79,10 +84,10 @@ func Run(ctx context.Context, options Options) (code int, err error) {
 			return 0, err
 		}
 		defer restore()
-		session.Stdin = keyboard{a}
+		session.Stdin = &keyboard{attachment: a}
 	}
 	if a.TTY {
-		session.Resize = a.sizes(ctx)
+		session.Size, session.Resize = Size(a.Stdout, a.Stdin, a.Stderr), a.sizes(ctx)
 	}
 	exitedByItself := false
 	if a.TTY && terminal.Is(a.Stdout) {
@@ -92,11 +97,14 @@ func Run(ctx context.Context, options Options) (code int, err error) {
 			if !exitedByItself {
 				screen.Reset()
 			}
+			if !exitedByItself && a.Agent { // its cursor may be in the middle of what it drew
+				fmt.Fprint(a.Stdout, "\r\n\x1b[J")
+			}
 		}()
 	}
 
 	code, err = session.Run(ctx)
-	if cause := a.hungUpBy.Load(); cause != nil {
+	if cause := a.endedBy.Load(); cause != nil {
 		return 0, *cause
 	}
 	if err != nil && ctx.Err() != nil {
@@ -120,13 +128,16 @@ func (a *attachment) sizes(ctx context.Context) <-chan stream.Size {
 func (a *attachment) onSignal(signal syscall.Signal) {
 	cause := interrupt.Error{Signal: signal}
 	switch {
-	case a.waiting.Load(), a.raw && a.Resumable, a.received.Add(1) >= interrupt.Insistent:
+	case a.waiting.Load(), a.raw && a.Agent, a.received.Add(1) >= interrupt.Insistent:
 		a.giveUp(cause)
 	case a.raw: // keys raise no signal in raw mode, so this one is meant for sbx
-		a.hungUpBy.Store(&cause)
+		a.endedBy.Store(&cause)
 		a.forward <- "HUP"
 		time.AfterFunc(hangUpGrace, func() { a.giveUp(cause) })
 	default:
+		if a.Agent {
+			a.endedBy.CompareAndSwap(nil, &cause)
+		}
 		a.forward <- map[syscall.Signal]string{
 			syscall.SIGINT: "INT", syscall.SIGTERM: "TERM", syscall.SIGHUP: "HUP", syscall.SIGQUIT: "QUIT",
 		}[signal]
@@ -165,26 +176,4 @@ func (a *attachment) say(line string) {
 		line = "\r\n" + line + "\r"
 	}
 	fmt.Fprintln(a.Stderr, line)
-}
-
-// keyboard passes keys untouched, except for Ctrl-C while the daemon is away.
-type keyboard struct{ *attachment }
-
-func (k keyboard) Read(buffer []byte) (int, error) {
-	n, err := k.Stdin.Read(buffer)
-	if err != nil {
-		// A raw terminal's input ends only when its window closes. Passing
-		// that on would type Ctrl-D into the program.
-		k.onSignal(syscall.SIGHUP)
-		<-k.ended
-	}
-	if k.waiting.Load() {
-		// Plain, in the kitty keyboard protocol, and with xterm's modifyOtherKeys.
-		for _, ctrlC := range []string{"\x03", "\x1b[99;5u", "\x1b[27;5;99~"} {
-			if bytes.Contains(buffer[:n], []byte(ctrlC)) {
-				k.giveUp(interrupt.Error{Signal: syscall.SIGINT})
-			}
-		}
-	}
-	return n, err
 }

@@ -5,19 +5,12 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/sbx/sbx/internal/guest/screen"
 )
 
 const (
-	escape = 0x1b
-	cancel = "\x18" // abandons a sequence that was cut short
-
-	leaveAlternateScreen = "\x1b[?1049l"
-	resetKeyboard        = "\x1b[<99u\x1b[>4;0m\x1b[?1l\x1b>" // kitty protocol, modifyOtherKeys, cursor keys, keypad
-	resetModes           = "\x1b[?2026l" +                    // synchronised output
-		"\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?1015l" + // mouse
-		"\x1b[?1004l\x1b[?2004l" + // focus reports, bracketed paste
-		"\x1b[?7h\x1b[0m\x1b[?25h" // wrapping, colours, cursor
-
+	escape      = 0x1b
 	maxSequence = 64
 )
 
@@ -78,10 +71,10 @@ func (s *Screen) Reset() {
 	if !s.touched {
 		return
 	}
-	sequences := cancel + resetKeyboard
+	sequences := screen.Cancel + screen.ResetKeyboard
 	if s.alternate { // each screen has keyboard modes of its own
-		sequences += leaveAlternateScreen + resetKeyboard
+		sequences += screen.LeaveAlternate + screen.ResetKeyboard
 	}
 	s.touched, s.alternate = false, false
-	_, _ = io.WriteString(s.out, sequences+resetModes)
+	_, _ = io.WriteString(s.out, sequences+screen.ResetModes)
 }

@@ -21,7 +21,7 @@ func TestResetUndoesOnlyWhatWasLeftOn(t *testing.T) {
 		}
 		screen.Reset()
 		added, intact := strings.CutPrefix(out.String(), written)
-		if !intact || strings.Contains(added, "\x1b[?25h") != want.reset || strings.Contains(added, leaveAlternateScreen) != want.leave {
+		if !intact || strings.Contains(added, "\x1b[?25h") != want.reset || strings.Contains(added, "\x1b[?1049l") != want.leave {
 			t.Errorf("%q became %q", written, out.String())
 		}
 	}

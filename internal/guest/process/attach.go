@@ -64,8 +64,9 @@ func (p *Process) admit(greeting stream.Attach) (*attachment, stream.Frame) {
 	if greeting.Resumed {
 		p.output.Release(greeting.Output)
 	}
+	p.catchUp(greeting)
 	if p.child.terminal != nil && (p.owner.Attempt > 0 || p.dropped) {
-		// Full-screen programs redraw on this, which fills the attacher's empty screen.
+		// Full-screen programs redraw on this, which adds whatever a picture lacks.
 		p.child.terminal.signalForeground(unix.SIGWINCH)
 	}
 	p.owner = greeting
@@ -106,12 +107,12 @@ func (p *Process) accept(a *attachment, frame stream.Frame) bool {
 		p.output.Release(offset)
 		collected = !p.finishedAt.IsZero() && offset == p.output.End()
 	case stream.KindResize:
-		if size, err := stream.Decode[stream.Size](frame); err == nil && p.child.terminal != nil {
-			p.child.terminal.resize(size)
+		if size, err := stream.Decode[stream.Size](frame); err == nil {
+			p.resize(size)
 		}
 	case stream.KindSignal:
 		p.signals++
-		p.signal(unix.SignalNum("SIG" + string(frame.Payload())))
+		p.onSignal(unix.SignalNum("SIG" + string(frame.Payload())))
 	case stream.KindCloseOutput:
 		if len(frame.Payload()) > 0 {
 			p.closeOutput(stream.Kind(frame.Payload()[0]))

@@ -28,6 +28,8 @@ const (
 type child struct {
 	pid  int
 	exit <-chan int
+	// tag marks its [family], unless it is 0.
+	tag uint64
 	// stdin is nil without input, and stderr is nil if stdout carries both.
 	stdin, stdout, stderr *os.File
 	terminal              *terminal
@@ -37,6 +39,9 @@ type child struct {
 // spawn starts c. With merged, both outputs share one pipe and keep their order.
 func (t *Table) spawn(c *command, merged bool) (*child, error) {
 	started := &child{}
+	if c.Supervised {
+		started.tag = newTag()
+	}
 	theirs, err := started.connect(c, merged)
 	defer func() {
 		if started.terminal == nil || started.pid == 0 {
@@ -49,7 +54,7 @@ func (t *Table) spawn(c *command, merged bool) (*child, error) {
 	if err != nil {
 		return nil, fmt.Errorf("prepare the streams of %s: %w", c.program, err)
 	}
-	started.pid, started.exit, err = t.reaper.start(c.program, c.Command, &syscall.ProcAttr{
+	started.pid, started.exit, err = t.reaper.start(started.tag, c.program, c.Command, &syscall.ProcAttr{
 		Dir:   c.Dir,
 		Env:   c.environment,
 		Files: []uintptr{theirs[0].Fd(), theirs[1].Fd(), theirs[2].Fd()},

@@ -8,14 +8,16 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbx/sbx/internal/guest/screen"
 	"github.com/sbx/sbx/internal/stream"
 )
 
 // Process is a child whose streams wait for whoever attaches.
 type Process struct {
-	id, label string
-	table     *Table
-	child     *child
+	id, label  string
+	table      *Table
+	child      *child
+	supervised bool
 
 	mu            sync.Mutex
 	changed       sync.Cond
@@ -31,6 +33,12 @@ type Process struct {
 	finishedAt time.Time
 	// dropped says that output was lost, and unwanted that all of it may be.
 	dropped, unwanted bool
+	// screen, if kept, has seen all output. stale says that the queue cannot be replayed.
+	screen *screen.Screen
+	stale  bool
+	// stopped is nil until a stop begins, and closed when that is complete.
+	stopped  chan struct{}
+	timedOut bool
 }
 
 func (p *Process) update(change func()) {
@@ -40,10 +48,14 @@ func (p *Process) update(change func()) {
 	p.changed.Broadcast()
 }
 
-func (p *Process) run() {
+func (p *Process) run(timeout time.Duration) {
 	go p.feed()
-	code := p.child.wait(p.emit, func() { p.update(func() { p.exited = true }) })
+	if timeout > 0 {
+		defer p.stopAfter(timeout)()
+	}
+	code := p.awaitStop(p.child.wait(p.emit, func() { p.update(func() { p.exited = true }) }))
 	p.update(func() {
+		p.dropScreen()
 		p.output.Push(stream.NewFrame(stream.KindExit, []byte{byte(code)}))
 		p.finishedAt = time.Now()
 	})
@@ -63,12 +75,17 @@ func (p *Process) emit(kind stream.Kind, data []byte) {
 		case p.unwanted && p.attached == nil, abandoned && patience <= 0:
 			start := p.output.Start()
 			p.output.Release(start + p.output.At(start).Span())
-			p.dropped = true
+			p.dropped, p.stale = true, true
 		case abandoned:
 			p.waitAtMost(patience)
 		default:
 			p.changed.Wait()
 		}
+	}
+	p.follow(data)
+	if p.screen != nil && p.stale { // the next attacher gets a picture instead
+		p.output.Release(p.output.End())
+		return
 	}
 	p.output.Push(frame)
 	p.changed.Broadcast()

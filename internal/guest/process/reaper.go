@@ -39,9 +39,10 @@ func (r *reaper) stop() {
 }
 
 // start returns the child's PID, and a channel for its exit code.
-func (r *reaper) start(path string, arguments []string, attributes *syscall.ProcAttr) (int, <-chan int, error) {
+func (r *reaper) start(tag uint64, path string, arguments []string, attributes *syscall.ProcAttr) (int, <-chan int, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	defer lendTag(tag)()
 	pid, err := syscall.ForkExec(path, arguments, attributes)
 	if err != nil {
 		return 0, nil, err

@@ -79,6 +79,14 @@ func (t *terminal) typeEOF() {
 	})
 }
 
+// typeIfRoom never waits for a program that does not read.
+func (t *terminal) typeIfRoom(input []byte) {
+	_ = control(t.master, func(fd int) error {
+		_, err := unix.Write(fd, input)
+		return err
+	})
+}
+
 // hasUnreadInput reports whether a read by the program would return at once.
 func (t *terminal) hasUnreadInput() bool {
 	var ready int

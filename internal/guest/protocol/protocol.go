@@ -44,6 +44,8 @@ const CapturedHeader = "Sbx-Captured"
 // Hello describes a guest at the moment of connecting.
 type Hello struct {
 	Version int `json:"version"`
+	// StartedAt is when this boot began, by the sandbox's clock.
+	StartedAt time.Time `json:"startedAt,omitzero"`
 	// Ready says that Startup has been called since this boot.
 	Ready bool `json:"ready"`
 	// Capture says that programs that know no proxy are served too.
@@ -86,8 +88,15 @@ type ProcessSpec struct {
 	Size stream.Size `json:"size,omitzero"`
 	// Stdin lets attachers send input. Without it a headless process reads /dev/null.
 	Stdin bool `json:"stdin,omitempty"`
+	// Background drops the oldest output while nobody is attached.
+	Background bool `json:"background,omitempty"`
 	// Label, of at most 256 bytes, comes back in [ProcessInfo].
 	Label string `json:"label,omitempty"`
+	// Supervised keeps a terminal's screen for later attachers. Without a
+	// terminal, a signal to end acts as [CallStop] does, but keeps the output.
+	Supervised bool `json:"supervised,omitempty"`
+	// Timeout, unless 0, is when the process is stopped, with [ExitTimedOut].
+	Timeout time.Duration `json:"timeout,omitempty"`
 }
 
 // ProcessInfo describes a process that can be attached to.
