@@ -102,8 +102,10 @@ func safetyAcrossStarts(t *testing.T, u *user) {
 
 func TestCloneSourceIsMasked(t *testing.T) {
 	u := newUser(t)
-	u.safetyHost(safetyProject + "\ngit add conf; git -c user.name=a -c user.email=a@example.com commit -qm first")
-	equal(t, "inside", u.must("run", "shell", "--clone", "--hide", "token", "--", "-c", "cd /run/sandbox/source; cat conf/app.yml; "+safetySecrets), "fixed")
+	u.safetyHost(safetyProject + "\necho secret > old; git add conf old; git -c user.name=a -c user.email=a@example.com commit -qm first")
+	done := u.run("run", "shell", "--clone", "--hide", "token", "--hide", "old", "--", "-c", "cd /run/sandbox/source; cat conf/app.yml old; "+safetySecrets)
+	equal(t, "inside", done.stdout, "fixed\n")
+	contains(t, done.stderr, "committed to git, where the agent can still read them: old\n")
 }
 
 func TestChangesAreNamedAfterReattaching(t *testing.T) {

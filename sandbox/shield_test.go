@@ -30,9 +30,9 @@ func TestCoversLieOnlyOnWhatExists(t *testing.T) {
 		mounts []Mount
 		want   string
 	}{
-		{[]Mount{{root, "/w", false}}, "/w/.git=./.git /w/.git/hooks=./.git/hooks:ro /w/a=./a /w/a/b=./a/b /w/a/b/.env=/m/file:ro /w/keys=/m/folder:ro"},
-		{[]Mount{{root, "/w", true}, {root + "/a", "/x", true}}, "/w/a/b/.env=/m/file:ro /w/keys=/m/folder:ro /x/b/.env=/m/file:ro"},
-		{[]Mount{{root + "/linked", "/w", false}, {root + "/conf/app.yml", "/w/sub/app.yml", true}}, "/w/.git=./linked/.git:ro /w/sub=./linked/sub"},
+		{[]Mount{{Source: root, Target: "/w"}}, "/w/.git=./.git /w/.git/hooks=./.git/hooks:ro /w/a=./a /w/a/b=./a/b /w/a/b/.env=/m/file:ro /w/keys=/m/folder:ro"},
+		{[]Mount{{Source: root, Target: "/w", ReadOnly: true}, {Source: root + "/a", Target: "/x", ReadOnly: true}}, "/w/a/b/.env=/m/file:ro /w/keys=/m/folder:ro /x/b/.env=/m/file:ro"},
+		{[]Mount{{Source: root + "/linked", Target: "/w"}, {Source: root + "/conf/app.yml", Target: "/w/sub/app.yml", ReadOnly: true}}, "/w/.git=./linked/.git:ro /w/sub=./linked/sub"},
 	} {
 		covers, err := Config{Instance: Instance{Mounts: c.mounts}, Shield: shield}.planCovers("/m")
 		var got []string
@@ -47,7 +47,7 @@ func TestCoversLieOnlyOnWhatExists(t *testing.T) {
 
 func TestContradictoryShieldIsRefused(t *testing.T) {
 	root := shieldedProject(t)
-	mounts := []Mount{{root, "/w", false}, {root + "/keys/deep", "/k", true}, {root + "/conf", "/w/a/b", true}}
+	mounts := []Mount{{Source: root, Target: "/w"}, {Source: root + "/keys/deep", Target: "/k", ReadOnly: true}, {Source: root + "/conf", Target: "/w/a/b", ReadOnly: true}}
 	for _, c := range []struct {
 		shield Shield
 		want   string

@@ -40,7 +40,7 @@ func (d *daemon) create(r *http.Request, request api.CreateRequest, report func(
 	record.Detached, record.Ephemeral = request.Detached, request.Ephemeral
 	record.Docker = request.Docker
 	record.Config.Shield = checked.Shield
-	checked.reportShield(report)
+	checked.reportShield(r.Context(), report)
 	record.Config.Git = startingGit(r.Context(), checked)
 	record.Config.Ports.Published = checked.ports
 	configure(&record, checked)

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/sbx/sbx/internal/safegit"
 	"github.com/sbx/sbx/internal/shield"
 	"github.com/sbx/sbx/internal/store"
 	"github.com/sbx/sbx/sandbox"
@@ -25,7 +26,7 @@ func (c *checkedRequest) resolveShield() (err error) {
 	return nil
 }
 
-func (c *checkedRequest) reportShield(report func(sandbox.Progress)) {
+func (c *checkedRequest) reportShield(ctx context.Context, report func(sandbox.Progress)) {
 	var names []string
 	for _, name := range c.Shield.Hidden {
 		if len(shield.Missing([]string{name})) > 0 {
@@ -34,12 +35,41 @@ func (c *checkedRequest) reportShield(report func(sandbox.Progress)) {
 			names = append(names, strings.TrimPrefix(name, c.mounts[0].Source+string(filepath.Separator)))
 		}
 	}
-	if more := len(names) - namesInNotice; more > 0 {
-		names = append(names[:namesInNotice], fmt.Sprintf("and %d more", more))
+	if committed := c.committedHidden(ctx); len(committed) > 0 {
+		report(sandbox.Progress{Kind: sandbox.ProgressWarning, Text: "hidden, but committed to git, where the agent can still read them: " + someOf(committed)})
 	}
 	if len(names) > 0 {
-		report(sandbox.Progress{Kind: sandbox.ProgressNotice, Text: "hidden from the sandbox: " + strings.Join(names, ", ")})
+		report(sandbox.Progress{Kind: sandbox.ProgressNotice, Text: "hidden from the sandbox: " + someOf(names)})
 	}
+}
+
+func someOf(names []string) string {
+	if more := len(names) - namesInNotice; more > 0 {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:namesInNotice], ", "), more)
+	}
+	return strings.Join(names, ", ")
+}
+
+// committedHidden lists the first workspace's hidden paths that its HEAD holds.
+func (c *checkedRequest) committedHidden(ctx context.Context) (committed []string) {
+	var names []string
+	for _, name := range c.Shield.Hidden {
+		if name, inside := strings.CutPrefix(name, c.mounts[0].Source+"/"); inside && !strings.Contains(name, "\n") {
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	question := "HEAD:" + strings.Join(names, "\nHEAD:") + "\n"
+	// A folder that is no repository has no history to warn of.
+	answers, _ := safegit.Repository(c.mounts[0].Source).Git(ctx, question, "cat-file", "--batch-check=%(objecttype)")
+	for i, answer := range strings.Split(answers, "\n") {
+		if i < len(names) && (answer == "blob" || answer == "tree") {
+			committed = append(committed, names[i])
+		}
+	}
+	return committed
 }
 
 // readyToStart finds a sandbox. If it is stopped and its mounts no longer fit
