@@ -162,7 +162,10 @@ type Instance struct {
 	Mounts       []Mount   `json:"mounts,omitempty"`
 	Volumes      []Volume  `json:"volumes,omitempty"`
 	Resources    Resources `json:"resources"`
+	Skills       Skills    `json:"skills,omitzero"`
 	Privileged   bool      `json:"privileged,omitempty"`
+	// Runtime names the engine's container runtime. Empty means its default.
+	Runtime string `json:"runtime,omitempty"`
 	// Services need a [ServiceRunner].
 	Services []Service `json:"services,omitempty"`
 	// Docker, if not nil, needs Privileged.

@@ -91,6 +91,10 @@ type Host struct {
 	BlockedHosts func(ctx context.Context, since time.Time) []string
 	// BackupFolder receives the workspace files that a kit replaces.
 	BackupFolder string
+	// Log receives the untrusted output of install and startup commands. It may be nil.
+	Log func(kit, step string, lines []string)
+	// Restarted is told whenever a stopped sandbox has started. It may be nil.
+	Restarted func()
 	// MaskFolder receives the empty file and folder that hide paths. The engine must see it.
 	MaskFolder string
 }
@@ -128,7 +132,10 @@ func Open(config Config, host Host) (*Sandbox, error) {
 	s := &Sandbox{config: config, host: host, turn: make(chan struct{}, 1)}
 	s.lifetime, s.end = context.WithCancelCause(context.Background())
 	s.ports.configure(config)
-	s.link = newLink(host.Egress, func() { _, _ = s.Publish() }) // whoever asks for the ports gets the error
+	s.link = newLink(host.Egress, func() {
+		_, _ = s.Publish() // whoever asks for the ports gets the error
+		s.logStartup()
+	})
 	if folder := config.Instance.SocketFolder; folder != "" {
 		if err := s.link.listen(folder); err != nil {
 			s.Close()

@@ -78,6 +78,9 @@ func (s *Sandbox) booted(ctx context.Context) (*client.Client, error) {
 	if err := s.runStartup(ctx, guest); err != nil {
 		return nil, err
 	}
+	if s.host.Restarted != nil {
+		s.host.Restarted()
+	}
 	return guest, s.publishAtStart(false)
 }
 
@@ -123,7 +126,7 @@ func (s *Sandbox) restart(ctx context.Context) (*client.Client, error) {
 		return nil, err
 	}
 	mounting := len(s.config.Covers) > 0 && s.state(ctx) != StateRunning
-	instance, err := mapMounts(s.config.Instance, s.config.Owner)
+	instance, err := engineInstance(s.config.Instance, s.config.Owner)
 	if err == nil {
 		instance, err = s.withCovers(instance)
 	}
@@ -170,12 +173,20 @@ func (s *Sandbox) awaitGuest(ctx context.Context, backend Backend) (*client.Clie
 }
 
 // Stop ends the sandbox's processes and keeps its files.
-func (s *Sandbox) Stop(ctx context.Context) error {
+func (s *Sandbox) Stop(ctx context.Context) error { return s.StopIf(ctx, func() bool { return true }) }
+
+// StopIf asks wanted once new processes have to wait, and stops the sandbox only on a yes.
+func (s *Sandbox) StopIf(ctx context.Context, wanted func() bool) error {
 	ctx, release, err := s.takeTurn(ctx)
 	if err != nil {
 		return err
 	}
 	defer release()
+	s.setStopping(true)
+	defer s.setStopping(false)
+	if !wanted() {
+		return nil
+	}
 	return s.halt(ctx)
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"time"
 
@@ -83,9 +84,14 @@ func (s *Sandbox) install(ctx context.Context, guest *client.Client, steps []kit
 			return err
 		}
 		output := &outputLines{report: report}
+		log := s.newStepLog(step.Kit, failure.Step)
+		log.begin(failure.Title)
+		log.flush()
 		failure.ExitCode, failure.Cause = guest.Run(ctx, protocol.ProcessSpec{
 			Command: []string{"sh", "-c", step.Command}, Env: env, User: step.User, Dir: cmp.Or(s.config.Image.WorkingDir, "/"),
-		}, output)
+		}, io.MultiWriter(output, log))
+		log.end(failure.ExitCode)
+		log.flush()
 		if failure.Cause != nil || failure.ExitCode != 0 {
 			failure.Output, failure.Blocked = output.last(), s.host.BlockedHosts(context.WithoutCancel(ctx), began)
 			return failure
@@ -100,6 +106,7 @@ func (s *Sandbox) runStartup(ctx context.Context, guest *client.Client) error {
 		return err
 	}
 	s.syncCredentialFiles(ctx, guest)
+	s.linkSkills(ctx, guest)
 	var steps []protocol.StartupStep
 	for _, step := range s.config.Plan.Startup {
 		steps = append(steps, protocol.StartupStep{
@@ -114,6 +121,7 @@ func (s *Sandbox) runStartup(ctx context.Context, guest *client.Client) error {
 		return fmt.Errorf("run the startup commands: %w", err)
 	}
 	s.link.markBooted(guest)
+	s.logStartup()
 	return nil
 }
 
@@ -183,6 +191,8 @@ type outputLines struct {
 	report  func(Progress)
 	partial []byte
 	kept    []string
+	// each, if not nil, is given every line.
+	each func(string)
 }
 
 func (o *outputLines) Write(data []byte) (int, error) {
@@ -211,6 +221,9 @@ func (o *outputLines) endLine() string {
 	o.partial = o.partial[:0]
 	if line != "" {
 		o.kept = append(o.kept[max(0, len(o.kept)-keptLines+1):], line)
+		if o.each != nil {
+			o.each(line)
+		}
 	}
 	return line
 }

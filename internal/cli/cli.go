@@ -57,8 +57,9 @@ func newRootCommand(a *app) *cobra.Command {
 		newStartCommand(a), newStopCommand(a), newRmCommand(a), newRecreateCommand(a),
 		newDiffCommand(a), newUploadPackCommand(a),
 		newInspectCommand(a), newCpCommand(a), newPortCommand(a), newPortsCommand(a), newMountCommand(a), newUmountCommand(a),
+		newLogsCommand(a), newEventsCommand(a), newDfCommand(a), newPruneCommand(a), newResetCommand(a), newTemplateCommand(a), newSaveCommand(a),
 		newPolicyCommand(a), newSecretCommand(a), newKitCommand(a), newLoginCommand(a), newLogoutCommand(a),
-		newSSHCommand(a),
+		newSetupCommand(a), newSSHCommand(a), newSkillsCommand(a),
 		newSettingsCommand(a), newOrgCommand(a), newDaemonCommand(a), newVersionCommand(a),
 	)
 	root.AddCommand(cloudCommands("attach", "move", "ttl", "volume")...)
@@ -76,6 +77,7 @@ func newRootCommand(a *app) *cobra.Command {
 	global := root.PersistentFlags()
 	global.BoolVarP(&a.debug, "debug", "D", false, "show connections to the daemon and all output of set-up commands")
 	global.BoolVar(&a.noInput, "no-input", false, "never ask a question, as if there were no terminal")
+	appNameFlag(global)
 	cloudFlags(global, "cloud")
 	return root
 }

@@ -39,7 +39,7 @@ func newDaemonCommand(a *app) *cobra.Command {
 	}
 	return group("daemon", "Control the background process that holds the proxy, rules and secrets",
 		"  sbx daemon status\n  sbx daemon restart",
-		newDaemonStartCommand(a), stop, restart, newDaemonStatusCommand(a))
+		newDaemonStartCommand(a), stop, restart, newDaemonStatusCommand(a), newDaemonLogsCommand(a), newLogLevelCommand(a))
 }
 
 type daemonStartOptions struct {

@@ -47,6 +47,9 @@ func checkDifferences(ctx context.Context, o *order, box *api.SandboxDetail, fil
 		return err
 	}
 	d.compareLimits(o, box)
+	if err := d.comparePersonal(o, box); err != nil {
+		return err
+	}
 	d.compareClone(o, box)
 	d.compareWorkspaces(o, box)
 	d.compareMounts(o, box)
@@ -161,9 +164,13 @@ func (d *differences) compareLimits(o *order, box *api.SandboxDetail) {
 	if o.template != "" && o.template != box.Template {
 		differs("--template", o.template, o.template, box.Template, box.Template != "")
 	}
+	if o.runtime != "" && o.runtime != box.Runtime {
+		differs("--runtime", o.runtime, o.runtime, box.Runtime, box.Runtime != "")
+		d.needsRemoval = true
+	}
 	if o.cpusGiven && o.cpus != box.CPUs {
 		differs("--cpus", fmt.Sprint(o.cpus), o.cpus, box.CPUs, box.CPUs != 0)
-		d.needsRemoval = o.cpus == 0 // recreating can change a limit, but not lift it
+		d.needsRemoval = d.needsRemoval || o.cpus == 0 // recreating can change a limit, but not lift it
 	}
 	if want := o.request.MemoryBytes; want != 0 && want != box.MemoryBytes {
 		differs("--memory", o.memory, units.BytesSize(float64(want)), units.BytesSize(float64(box.MemoryBytes)), box.MemoryBytes != 0)

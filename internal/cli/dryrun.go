@@ -15,8 +15,8 @@ func (a *app) dryRun(o *order, agentArgs []string) error {
 		return cmp.Or(o.notNew, noAgentError())
 	}
 	flags := planview.Flags{
-		Template: o.template, CPUs: o.cpus, MemoryBytes: o.request.MemoryBytes,
-		DenyNetwork: o.request.DenyNetwork, AgentArgs: agentArgs,
+		Template: o.template, Runtime: o.runtime, CPUs: o.cpus, MemoryBytes: o.request.MemoryBytes,
+		DenyNetwork: o.request.DenyNetwork, AgentArgs: agentArgs, Publish: o.request.Publish,
 	}
 	flags.Companions = o.companions(o.plan)
 	for _, mount := range o.request.Workspaces {

@@ -173,6 +173,7 @@ func (a *app) changeSetting(ctx context.Context, key string, change func(path st
 	}
 	// The change is made, even if another value in the file still needs repair.
 	if record, err := loadSetting(key); err == nil {
+		a.warnOfStoredSecrets(h, record)
 		if record.Source == settings.SourceVariable {
 			a.warn("%s is set in this shell, and overrides %s", record.EnvVar, key)
 		}

@@ -10,8 +10,10 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/event"
 	"github.com/sbx/sbx/internal/store"
 	"github.com/sbx/sbx/kit"
 	"github.com/sbx/sbx/sandbox"
@@ -35,6 +37,7 @@ func (d *daemon) checkChange(r *http.Request, request api.ChangeRequest) (old *e
 	}
 	c.Docker = dockerAfter(request, record.Docker, record.Config.Instance)
 	c.Caller.Engine = record.Endpoint
+	c.Skills = record.Config.Instance.Skills.Mode
 	plan, err := d.composeChange(ctx, old, request, &c)
 	if err != nil {
 		return nil, c, err
@@ -126,6 +129,7 @@ func (d *daemon) change(r *http.Request, request api.ChangeRequest, report func(
 	if err != nil {
 		return api.Sandbox{}, err
 	}
+	d.emitSandbox(next, event.Recreated, "")
 	d.log.Info("sandbox changed", "sandbox", next.name, "id", next.id, "plan", checked.review.Digest)
 	return summarise(next, string(sandbox.StateRunning)), nil
 }
@@ -133,6 +137,7 @@ func (d *daemon) change(r *http.Request, request api.ChangeRequest, report func(
 // successor returns the record of a sandbox's next generation.
 func (d *daemon) successor(previous store.Sandbox, checked checkedRequest, report func(sandbox.Progress)) store.Sandbox {
 	record := previous
+	record.StoppedAt = time.Time{}
 	record.Phase, record.Unpruned, record.Config.Owner = store.Creating, true, sandbox.Owner{}
 	configure(&record, checked)
 	instance := &record.Config.Instance

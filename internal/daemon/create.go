@@ -43,6 +43,7 @@ func (d *daemon) create(r *http.Request, request api.CreateRequest, report func(
 	checked.reportShield(r.Context(), report)
 	record.Config.Git = startingGit(r.Context(), checked)
 	record.Config.Ports.Published = checked.ports
+	chooseRuntime(&record.Config.Instance, checked)
 	configure(&record, checked)
 
 	e := d.newEntry(record)

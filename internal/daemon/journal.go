@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/sbx/sbx/internal/event"
 	"github.com/sbx/sbx/internal/store"
 	"github.com/sbx/sbx/kit"
 	"github.com/sbx/sbx/policy"
@@ -52,7 +51,7 @@ func (d *daemon) openSandbox(e *entry, config sandbox.Config) (err error) {
 			return hosts
 		},
 		MaskFolder: filepath.Join(d.home.Folder, "masks"),
-		Log:        d.outputLog(e), Restarted: func() { d.emitSandbox(e, event.Started, "") },
+		Log:        d.outputLog(e), Restarted: func() { d.noteRestart(e) },
 		BackupFolder: filepath.Join(d.home.BackupFolder(), e.name+"-"+config.Instance.Key()),
 	})
 	return err

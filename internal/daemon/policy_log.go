@@ -16,6 +16,7 @@ import (
 // recordEgress runs before a blocked client gets its answer, which may point to the approval.
 func (d *daemon) recordEgress(record proxy.Record) {
 	d.audit.Add(record)
+	d.proxyLog.Debug("egress", "sandbox", record.Sandbox, "host", record.Host, "port", record.Port, "allowed", record.Allowed, "rule", record.Rule)
 	if record.DenyKind == policy.KindUnmatched {
 		d.askAboutEgress(record)
 	}

@@ -30,6 +30,7 @@ type entry struct {
 	// The bindings are written only if it succeeds.
 	consenting atomic.Bool
 	sessions   atomic.Int32
+	activity   activity
 	// claimed is set by the one removal or change that may end this entry.
 	claimed atomic.Bool
 

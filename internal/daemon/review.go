@@ -33,6 +33,7 @@ type checkedRequest struct {
 	ports    []sandbox.PortMapping
 	settings *settings.Settings
 	backend  sandbox.Backend
+	skills   sandbox.Skills
 	// build is nil where an image will do.
 	build        *kit.Build
 	agreedBefore bool
@@ -88,8 +89,10 @@ func (d *daemon) check(r *http.Request, request api.CreateRequest) (c checkedReq
 	if err := d.checkMandatory(ctx, &c); err != nil {
 		return c, err
 	}
-	c.backend, err = d.backends.live(ctx, request.Caller.Engine)
-	return c, err
+	if c.backend, err = d.backends.live(ctx, request.Caller.Engine); err != nil {
+		return c, err
+	}
+	return c, checkRuntime(c)
 }
 
 // checkPlan makes the checks that a new sandbox and a changed one share.
@@ -106,6 +109,9 @@ func (d *daemon) checkPlan(ctx context.Context, c *checkedRequest, plan *kit.Pla
 	}
 	if c.settings, err = stored.With(c.Caller.Overrides); err != nil {
 		return invalid(err)
+	}
+	if err := d.chooseSkills(c, sandboxID == ""); err != nil {
+		return err
 	}
 	if _, err := d.network.trusted(); err != nil {
 		return err

@@ -23,9 +23,9 @@ type routeTable map[string]http.HandlerFunc
 func (d *daemon) routes() http.Handler {
 	mux := http.NewServeMux()
 	own := routeTable{"GET /v1/daemon": answer(d.describe), "DELETE /v1/daemon": answer(d.stop)}
-	for _, table := range []routeTable{own, d.sandboxRoutes(), d.fileRoutes(), d.serviceRoutes(), d.gitRoutes(), d.policyRoutes(), d.secretRoutes(), d.upstreamRoutes()} {
+	for _, table := range []routeTable{own, d.housekeepingRoutes(), d.sandboxRoutes(), d.fileRoutes(), d.serviceRoutes(), d.gitRoutes(), d.policyRoutes(), d.secretRoutes(), d.upstreamRoutes()} {
 		for pattern, handler := range table {
-			mux.Handle(pattern, handler)
+			mux.Handle(pattern, d.counted(pattern, handler))
 		}
 	}
 	return handshake(d.noteSSHAgent(mux))
@@ -43,7 +43,9 @@ func handshake(next http.Handler) http.Handler {
 			return
 		}
 		if !isArchive(r) {
-			r.Body = http.MaxBytesReader(w, r.Body, maxRequestBytes)
+			if r.URL.Path != api.LoadTemplatePath {
+				r.Body = http.MaxBytesReader(w, r.Body, maxRequestBytes)
+			}
 		}
 		next.ServeHTTP(w, r)
 	})

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/event"
 	"github.com/sbx/sbx/internal/registryauth"
 	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/internal/upstream"
@@ -81,6 +82,7 @@ func (d *daemon) setSecret(_ *http.Request, request api.SecretRequest) (api.Secr
 		return api.Secret{}, err
 	}
 	d.secretChanged(key)
+	d.emitSecret(scope, key, event.Saved)
 	stored, _, err := d.secrets.Find(key.Scope, key.Service, key.Kind)
 	if err != nil {
 		return api.Secret{}, err
@@ -126,6 +128,7 @@ func (d *daemon) removeSecret(r *http.Request) (struct{}, error) {
 		err = refuse(api.CodeNotFound, "list them with `sbx secret ls`; a sandbox's own needs --sandbox", "no secret for %s is stored in that scope", service)
 	case err == nil:
 		d.secretChanged(key)
+		d.emitSecret(scope, key, event.Removed)
 	}
 	return struct{}{}, err
 }

@@ -10,7 +10,7 @@ func dockerDefinitions() []definition {
 		{key: "platform.images.useDHI", kind: kindBool, fallback: false, unenforced: "hardened images are not selected"},
 		{key: "model.providers", kind: kindJSON, fallback: []any{}},
 		{key: "egress.stalledConnectionTimeoutSeconds", kind: kindInt, fallback: 30},
-		{key: "daemon.log.maxAgeDays", kind: kindInt, fallback: 0},
+		{key: "telemetry.disabled", kind: kindBool, fallback: false, variable: "SBX_NO_TELEMETRY"},
 		{key: "diagnostics.autoUploadErrorCooldownInDays", kind: kindInt, fallback: 1},
 	}
 	add := func(like definition, keys ...string) {
@@ -26,7 +26,7 @@ func dockerDefinitions() []definition {
 		"tls.allowNegativeSerial",
 		"platform.allowExperimentalFeatures", "clone.legacyTcpRemote", "env.rememberHostCommands",
 		"clipboard.imagePaste", "clipboard.textCopy", "claude.remoteControl", "claude.chrome",
-		"mcp.forceLocalGateway", "mcp.useServerNamePrefixes", "telemetry.disabled")
+		"mcp.forceLocalGateway", "mcp.useServerNamePrefixes")
 	for i := range all {
 		d := &all[i]
 		d.inert = true

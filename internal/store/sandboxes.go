@@ -32,6 +32,8 @@ type Sandbox struct {
 	Endpoint  docker.Endpoint `json:"endpoint"`
 	EngineID  string          `json:"engine_id"`
 	CreatedAt time.Time       `json:"created_at"`
+	// StoppedAt is zero until someone has asked, and again after each start.
+	StoppedAt time.Time `json:"stopped_at,omitzero"`
 	// Unpruned says that a replacement of the container began, and that
 	// containers other than Config's may be left.
 	Unpruned bool `json:"unpruned,omitempty"`

@@ -40,6 +40,9 @@ CREATE TABLE approvals (
 	created_at INTEGER NOT NULL,
 	UNIQUE (sandbox_id, kind, subject)
 ) STRICT;
+`, `
+CREATE TABLE events (id INTEGER PRIMARY KEY AUTOINCREMENT, at INTEGER NOT NULL, body TEXT NOT NULL) STRICT;
+CREATE TABLE templates (engine_id TEXT NOT NULL, reference TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (engine_id, reference)) STRICT;
 `}
 
 // Store is the state database. It is safe for concurrent use.

@@ -131,6 +131,7 @@ func (b *Backend) hostConfig(instance sandbox.Instance, guestPath string) (*cont
 		CapAdd:        []string{"NET_ADMIN"},
 		CapDrop:       []string{"NET_RAW", "MKNOD"},
 		Privileged:    instance.Privileged,
+		Runtime:       instance.Runtime,
 		Init:          new(false),
 		RestartPolicy: container.RestartPolicy{Name: container.RestartPolicyDisabled},
 		LogConfig:     container.LogConfig{Type: "json-file", Config: map[string]string{"max-size": "1m", "max-file": "2"}},

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net"
 	"net/http"
 	"os"
@@ -55,6 +56,7 @@ type Backend struct {
 	cpus         int
 	controls     controls
 	architecture string
+	runtimes     []string
 	// registryPatience is how long a pull waits for a registry's first word.
 	registryPatience time.Duration
 }
@@ -152,6 +154,7 @@ func (b *Backend) handshake(caller context.Context) error {
 	}
 	b.engine = describeEngine(host, info, runtime.GOOS, localKernel())
 	b.cpus = info.NCPU
+	b.runtimes = slices.Sorted(maps.Keys(info.Runtimes))
 	b.controls = controls{cpu: info.CPUCfsQuota && info.CPUCfsPeriod, memory: info.MemoryLimit, swap: info.SwapLimit, pids: info.PidsLimit}
 	b.controls.quota = slices.Contains(info.DriverStatus, [2]string{"Backing Filesystem", "xfs"})
 	b.architecture = cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm"}[info.Architecture], info.Architecture)

@@ -15,9 +15,11 @@ type Flags struct {
 	Hidden      []string `json:"hidden,omitempty"`
 	Private     []string `json:"private,omitempty"`
 	Template    string   `json:"template,omitempty"`
+	Runtime     string   `json:"runtime,omitempty"`
 	CPUs        float64  `json:"cpus,omitempty"`
 	MemoryBytes int64    `json:"memory_bytes,omitempty"`
 	DenyNetwork []string `json:"deny_network,omitempty"`
+	Publish     []string `json:"publish,omitempty"`
 	EnvNames    []string `json:"env_names,omitempty"`
 	AgentArgs   []string `json:"agent_args,omitempty"`
 }

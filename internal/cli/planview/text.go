@@ -82,6 +82,9 @@ func (p *page) kits() {
 }
 
 func (p *page) image() {
+	if p.heading = "Runtime"; p.flags.Runtime != "" {
+		p.item(fromUser, "%s", p.flags.Runtime)
+	}
 	p.heading = "Image"
 	build := p.plan.Build
 	switch {
@@ -181,6 +184,9 @@ func (p *page) network() {
 	p.heading = "Ports"
 	for _, port := range p.plan.Ports {
 		p.item(port.Kit, "%s", Port(port))
+	}
+	for _, spec := range p.flags.Publish {
+		p.item(fromUser, "%s", spec)
 	}
 }
 

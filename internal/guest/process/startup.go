@@ -19,6 +19,8 @@ const tailSize = 4 << 10
 type Startup struct {
 	table *Table
 	done  chan struct{}
+	// output has a lock of its own.
+	output pendingOutput
 
 	mu       sync.Mutex
 	begun    bool
@@ -76,18 +78,25 @@ func (s *Startup) Status(wait time.Duration) protocol.StartupStatus {
 // run reports whether the next step may follow.
 func (s *Startup) run(index int, step protocol.StartupStep) bool {
 	step.TTY, step.Stdin = false, false
+	s.output.add(protocol.OutputPiece{Step: index})
 	var started *child
 	command, err := s.table.resolve(step.ProcessSpec)
 	if err == nil {
 		started, err = s.table.spawn(command, true)
 	}
 	if err != nil {
+		s.output.add(protocol.OutputPiece{Step: index, Data: []byte(err.Error())})
+		s.output.add(protocol.OutputPiece{Step: index, ExitCode: new(shellExitCode(err))})
 		s.fail(index, shellExitCode(err), err.Error())
 		return false
 	}
 	finish := func() bool {
 		var tail []byte
-		code := started.wait(func(_ stream.Kind, data []byte) { tail = keepTail(append(tail, data...)) }, func() {})
+		code := started.wait(func(_ stream.Kind, data []byte) {
+			tail = keepTail(append(tail, data...))
+			s.output.add(protocol.OutputPiece{Step: index, Data: data})
+		}, func() {})
+		s.output.add(protocol.OutputPiece{Step: index, ExitCode: &code})
 		if code != 0 {
 			s.fail(index, code, string(tail))
 		}

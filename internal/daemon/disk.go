@@ -1,0 +1,95 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"io/fs"
+	"maps"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/sandbox"
+	"github.com/sbx/sbx/sandbox/docker"
+)
+
+func (d *daemon) diskUsage(r *http.Request, caller api.Caller) (usage api.DiskUsage, err error) {
+	endpoints := []docker.Endpoint{caller.Engine}
+	for _, e := range d.sandboxes.listed() {
+		if endpoint := e.snapshot().Endpoint; !slices.Contains(endpoints, endpoint) {
+			endpoints = append(endpoints, endpoint)
+		}
+	}
+	measured := map[string]bool{}
+	for _, endpoint := range endpoints {
+		engine, err := asDocker(d.backends.live(r.Context(), endpoint))
+		if err == nil && !measured[engine.Engine().ID] {
+			var items []api.DiskItem
+			items, err = d.measureEngine(r.Context(), engine)
+			measured[engine.Engine().ID], usage.Items = true, append(usage.Items, items...)
+		}
+		if err != nil {
+			usage.Problems = append(usage.Problems, err.Error())
+		}
+	}
+	files, err := os.ReadDir(d.home.Folder)
+	for _, file := range files {
+		path := filepath.Join(d.home.Folder, file.Name())
+		item := api.DiskItem{Type: api.DiskState, Name: file.Name(), Active: true}
+		if path == d.home.AppsFolder() {
+			continue
+		} else if path == d.home.CacheFolder() {
+			item.Type = api.DiskCache
+		}
+		if item.Bytes = treeSize(path); item.Bytes > 0 {
+			usage.Items = append(usage.Items, item)
+		}
+	}
+	return usage, err
+}
+
+func (d *daemon) measureEngine(ctx context.Context, engine *docker.Backend) (items []api.DiskItem, err error) {
+	sizes, err := engine.Usage(ctx)
+	if err != nil {
+		return nil, err
+	}
+	states, err := engine.States(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, id := range slices.SortedFunc(maps.Keys(sizes), func(x, y string) int { return cmp.Compare(sizes[x].Name, sizes[y].Name) }) {
+		size, key := sizes[id], id
+		if e, err := d.sandboxes.find(id); err == nil {
+			key = e.snapshot().Config.Instance.Key()
+		}
+		running := states[key] == sandbox.StateRunning
+		items = append(items, api.DiskItem{Type: api.DiskSandbox, Name: size.Name, Bytes: size.Files, Active: running})
+		if size.Volumes > 0 {
+			items = append(items, api.DiskItem{Type: api.DiskVolumes, Name: size.Name, Bytes: size.Volumes, Active: running})
+		}
+	}
+	rows, err := d.templateRows(ctx, engine)
+	counted := map[string]bool{}
+	for _, row := range rows {
+		if (row.ours || row.used) && !counted[row.ID] {
+			counted[row.ID] = true
+			items = append(items, api.DiskItem{Type: api.DiskTemplate, Name: row.name, Bytes: row.Size, Active: row.used})
+		}
+	}
+	return items, err
+}
+
+// treeSize passes over what vanishes or cannot be read.
+func treeSize(root string) (bytes int64) {
+	_ = filepath.WalkDir(root, func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			if info, err := entry.Info(); err == nil {
+				bytes += info.Size()
+			}
+		}
+		return nil
+	})
+	return bytes
+}
