@@ -30,6 +30,8 @@ type link struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
+	// lanes is nil on the relay.
+	lanes *client.Lanes
 
 	mu        sync.Mutex
 	guest     *client.Client
@@ -59,7 +61,9 @@ func (l *link) listen(folder string) error {
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return err
 	}
+	l.lanes = new(client.Lanes)
 	for name, serve := range map[string]func(net.Conn){
+		protocol.LaneSocket:   l.lanes.Admit,
 		protocol.EgressSocket: l.egress,
 		protocol.ControlSocket: func(conn net.Conn) {
 			_, _ = l.adopt(l.ctx, conn, nil) // await reports a failure
@@ -148,6 +152,7 @@ func (l *link) adopt(ctx context.Context, conn io.ReadWriteCloser, egress func(n
 		l.fail(err)
 		return nil, err
 	}
+	guest.UseLanes(l.lanes)
 	l.replace(guest)
 	if l.ctx.Err() != nil {
 		l.drop()

@@ -3,7 +3,10 @@
 // a line, and are undone if the client leaves first.
 package api
 
-import "errors"
+import (
+	"errors"
+	"time"
+)
 
 // Version changes when a client and a daemon could no longer understand each other.
 const Version = "1"
@@ -23,6 +26,8 @@ type Daemon struct {
 	Revision   string `json:"revision"`
 	APIVersion string `json:"api_version"`
 	PID        int    `json:"pid"`
+
+	StartedAt time.Time `json:"started_at,omitzero"`
 }
 
 // Error is the body of every failed request.

@@ -40,6 +40,9 @@ func Main(daemon Daemon) int {
 
 func (a *app) execute(ctx context.Context, arguments []string) int {
 	root := newRootCommand(a)
+	if isCompleting(arguments) {
+		addCompletions(root)
+	}
 	root.SetArgs(arguments)
 	command, err := root.ExecuteContextC(ctx)
 	if err != nil && command.Name() == "exec" {
@@ -60,11 +63,12 @@ func newRootCommand(a *app) *cobra.Command {
 		newLogsCommand(a), newEventsCommand(a), newDfCommand(a), newPruneCommand(a), newResetCommand(a), newTemplateCommand(a), newSaveCommand(a),
 		newPolicyCommand(a), newSecretCommand(a), newKitCommand(a), newLoginCommand(a), newLogoutCommand(a),
 		newSetupCommand(a), newSSHCommand(a), newSkillsCommand(a),
+		newDiagnoseCommand(a), newTuiCommand(a), newCompletionCommand(a),
 		newSettingsCommand(a), newOrgCommand(a), newDaemonCommand(a), newVersionCommand(a),
 	)
-	root.AddCommand(cloudCommands("attach", "move", "ttl", "volume")...)
+	root.AddCommand(cloudCommands("attach", "move", "schedule", "ttl", "volume")...)
 	groupCommands(root)
-	root.Long = rootHelp
+	root.Long, root.RunE = rootHelp, a.dashboardOrHelp
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetIn(a.stdin)
 	root.SetOut(a.stdout)

@@ -13,6 +13,9 @@ type execOptions struct {
 	sandbox string
 	env     envOptions
 	process api.ProcessRequest
+	// privileged and detachKeys, like process.Background, are old flags that scripts still pass.
+	privileged bool
+	detachKeys string
 }
 
 func newExecCommand(a *app) *cobra.Command {
@@ -50,6 +53,10 @@ not found.`,
 	flags.StringVarP(&o.process.User, "user", "u", "", "run as this `USER` instead of agent")
 	flags.StringVarP(&o.process.Dir, "workdir", "w", "", "run in this `FOLDER`, absolute or relative to the first workspace")
 	o.env.bind(flags)
+	flags.BoolVarP(&o.process.Background, "detach", "d", false, "")
+	flags.BoolVar(&o.privileged, "privileged", false, "")
+	flags.StringVar(&o.detachKeys, "detach-keys", "", "")
+	hide(flags, "detach", "privileged", "detach-keys")
 	return cmd
 }
 
@@ -57,5 +64,16 @@ func runExec(ctx context.Context, a *app, o execOptions) (err error) {
 	if o.process.Env, err = o.env.collect(a); err != nil {
 		return err
 	}
-	return a.runProcess(ctx, o.sandbox, o.process)
+	if o.privileged { // the capabilities would let it undo the network's capture
+		a.warn("--privileged has no effect; to run the command as root, use -u root")
+	}
+	if o.detachKeys != "" {
+		a.warn("--detach-keys has no effect on exec; `sbx run` has a key that detaches")
+	}
+	if !o.process.Background {
+		return a.runProcess(ctx, o.sandbox, o.process)
+	}
+	process, err := a.daemon().StartProcess(ctx, o.sandbox, o.process)
+	a.showNotices(process.Notices)
+	return err
 }

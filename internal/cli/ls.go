@@ -46,6 +46,9 @@ func runLs(ctx context.Context, a *app, o lsOptions) error {
 	}
 	var rows [][]string
 	for _, box := range boxes {
+		if box.Clone && len(box.Workspaces) > 0 {
+			box.Workspaces[0] += " (clone)"
+		}
 		rows = append(rows, []string{box.Name, box.Agent, box.Status, portList(box.Ports), strings.Join(box.Workspaces, ", ")})
 	}
 	err = output.WriteTable(a.stdout, []string{"SANDBOX", "AGENT", "STATUS", "PORTS", "WORKSPACE"}, rows)

@@ -15,22 +15,16 @@ import (
 )
 
 func newPortCommand(a *app) *cobra.Command {
-	const example = "  sbx port ls claude-shop"
-	ls := portListCommand(a, "ls", example)
-	ls.Aliases = []string{"list"}
-	return group("port", "Show the ports that lead into a sandbox", example, ls)
+	return group("port", "Manage the ports that lead into a sandbox", "  sbx port publish claude-shop 8080:3000\n  sbx port ls claude-shop",
+		newPortLsCommand(a), newPortPublishCommand(a), newPortUnpublishCommand(a))
 }
 
-func newPortsCommand(a *app) *cobra.Command {
-	return portListCommand(a, "ports", "  sbx ports claude-shop --json")
-}
-
-func portListCommand(a *app, name, example string) *cobra.Command {
+func newPortLsCommand(a *app) *cobra.Command {
 	var format output.Format
 	cmd := &cobra.Command{
-		Use:     name + " SANDBOX",
+		Use: "ls SANDBOX", Aliases: []string{"list"},
 		Short:   "List a sandbox's published ports",
-		Example: example,
+		Example: "  sbx port ls claude-shop",
 		Args:    arguments(1, 1),
 		RunE:    func(cmd *cobra.Command, args []string) error { return runPorts(cmd.Context(), a, args[0], format) },
 	}
@@ -40,6 +34,9 @@ func portListCommand(a *app, name, example string) *cobra.Command {
 
 func runPorts(ctx context.Context, a *app, name string, format output.Format) error {
 	box, err := a.daemon().Sandbox(ctx, name)
+	if box.Problem != "" {
+		a.warn("%s", box.Problem)
+	}
 	switch {
 	case err != nil:
 		return err
@@ -64,6 +61,7 @@ func (a *app) showPorts(box api.Sandbox) {
 		} else {
 			a.say("Published %s (%s)", portMapping(port), port.Name)
 		}
+		a.warnIfExposed(port)
 	}
 }
 

@@ -27,6 +27,7 @@ func (a *app) reuse(ctx context.Context, o *order, box *api.SandboxDetail) error
 	if err := checkDifferences(ctx, o, box, file); err != nil {
 		return err
 	}
+	a.notePortsIgnored(o.request.Publish, box)
 	a.warnOfMissingMixins(file, box.Name, box.Plan)
 	if len(o.mixins) > 0 && len(keepMandatory(file, slices.Clone(o.mixins), box.Kits)) < len(box.Kits)-1 {
 		a.note("sandbox %s also keeps the other kits that it was created with", box.Name)

@@ -23,6 +23,7 @@ type routeTable map[string]http.HandlerFunc
 func (d *daemon) routes() http.Handler {
 	mux := http.NewServeMux()
 	own := routeTable{"GET /v1/daemon": answer(d.describe), "DELETE /v1/daemon": answer(d.stop)}
+	own["POST /v1/health"] = answerBody(d.health)
 	for _, table := range []routeTable{own, d.housekeepingRoutes(), d.sandboxRoutes(), d.fileRoutes(), d.serviceRoutes(), d.gitRoutes(), d.policyRoutes(), d.secretRoutes(), d.upstreamRoutes()} {
 		for pattern, handler := range table {
 			mux.Handle(pattern, d.counted(pattern, handler))

@@ -8,7 +8,6 @@ import (
 
 	"github.com/sbx/sbx/internal/safegit"
 	"github.com/sbx/sbx/internal/shield"
-	"github.com/sbx/sbx/internal/store"
 	"github.com/sbx/sbx/sandbox"
 )
 
@@ -84,29 +83,14 @@ func (d *daemon) readyToStart(ctx context.Context, name string, report func(sand
 	if old, err = d.sandboxes.ready(ctx, name); err != nil || !old.box.Outdated(ctx) {
 		return old, err
 	}
-	previous := old.snapshot()
-	record := previous
-	record.Phase, record.Unpruned, record.Config.Owner = store.Creating, true, sandbox.Owner{}
-	instance := &record.Config.Instance
-	instance.Generation++
-	if instance.SocketFolder != "" {
-		instance.SocketFolder = d.socketFolder(*instance)
-	}
 	quiet := func(progress sandbox.Progress) { // the caller may have no place for steps
 		if progress.Kind == sandbox.ProgressWarning || progress.Kind == sandbox.ProgressNotice {
 			report(progress)
 		}
 	}
-	next := d.newEntry(record)
-	err = d.replace(ctx, old, next, quiet, func(ctx context.Context) error {
-		if err := d.openSandbox(next, record.Config); err != nil {
-			return err
-		}
-		return next.box.Extend(ctx, previous.Config, quiet, d.saver(ctx, next, nil))
-	})
+	next, err := d.remount(ctx, old, old.snapshot(), quiet)
 	if err != nil {
 		return nil, fmt.Errorf("fit the mounts of sandbox %s to its changed workspace: %w", old.name, err)
 	}
-	d.log.Info("sandbox remounted", "sandbox", next.name, "id", next.id)
 	return next, nil
 }

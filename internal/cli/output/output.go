@@ -5,9 +5,11 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 	"text/tabwriter"
+	"unicode"
 
 	"gopkg.in/yaml.v3"
 
@@ -52,7 +54,7 @@ func (f Format) Encode(w io.Writer, value any) error {
 		return err
 	}
 	if f != YAML {
-		_, err := encoded.WriteTo(w)
+		_, err := io.WriteString(w, escapeControls(encoded.String()))
 		return err
 	}
 	var plain any
@@ -64,6 +66,19 @@ func (f Format) Encode(w io.Writer, value any) error {
 	yamlEncoder := yaml.NewEncoder(w)
 	yamlEncoder.SetIndent(2)
 	return errors.Join(yamlEncoder.Encode(withBareNumbers(plain)), yamlEncoder.Close())
+}
+
+// escapeControls escapes, in JSON, the characters that a terminal obeys and package json lets through.
+func escapeControls(encoded string) string {
+	var out strings.Builder
+	for _, r := range encoded {
+		if r >= 0x7f && unicode.In(r, unicode.Cc, unicode.Bidi_Control) {
+			fmt.Fprintf(&out, `\u%04x`, r)
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
 }
 
 // withBareNumbers keeps the digits that JSON had: as floats, large counts would get exponents.

@@ -25,6 +25,7 @@ type Client struct {
 	close func() error
 	hello protocol.Hello
 	done  chan struct{}
+	lanes *Lanes
 }
 
 // Connect greets the guest at the other end of conn, which it then owns, even

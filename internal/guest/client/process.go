@@ -70,6 +70,9 @@ func (c *Client) abandon(id string) {
 // [ErrNoProcess]. The context bounds only the call. Closing the connection
 // interrupts its reads and writes, and leaves the process running.
 func (c *Client) Attach(ctx context.Context, id string) (io.ReadWriteCloser, error) {
+	if conn, err := c.attachByLane(ctx, id); conn != nil || err != nil {
+		return conn, err
+	}
 	return await(ctx, func() (io.ReadWriteCloser, error) {
 		channel, err := c.open(protocol.CallAttach, id)
 		if err != nil {

@@ -1,0 +1,41 @@
+package api
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/sbx/sbx/internal/filecopy"
+	"github.com/sbx/sbx/sandbox"
+)
+
+// ArchiveType is the content type of a copy, whose size has no limit.
+const ArchiveType = "application/x-tar"
+
+// CopyIn sends a tar archive; see [sandbox.Sandbox.CopyIn].
+func (c *Client) CopyIn(ctx context.Context, name, path, as string, archive io.Reader) (copied sandbox.Copied, err error) {
+	// The transport lets a bufio.Reader choose the size of the chunks.
+	body := bufio.NewReaderSize(struct{ io.Reader }{archive}, filecopy.BufferSize)
+	query := url.Values{"path": {path}, "name": {as}}
+	response, err := c.send(ctx, http.MethodPut, sandboxPath(name)+"/files?"+query.Encode(), body, http.Header{"Content-Type": {ArchiveType}})
+	if err != nil {
+		return copied, err
+	}
+	defer response.Body.Close()
+	return copied, disconnected(ctx, json.NewDecoder(response.Body).Decode(&copied))
+}
+
+// CopyOut returns a tar archive of the sandbox's making, for [filecopy.Unpack].
+// It ends once a sandbox that was stopped has stopped again.
+func (c *Client) CopyOut(ctx context.Context, name, path string, follow bool) (io.ReadCloser, error) {
+	query := url.Values{"path": {path}, "follow": {strconv.FormatBool(follow)}}
+	response, err := c.send(ctx, http.MethodGet, sandboxPath(name)+"/files?"+query.Encode(), nil, http.Header{})
+	if err != nil {
+		return nil, err
+	}
+	return response.Body, nil
+}

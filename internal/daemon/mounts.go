@@ -1,0 +1,122 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+
+	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/shield"
+	"github.com/sbx/sbx/internal/store"
+	"github.com/sbx/sbx/sandbox"
+)
+
+// changeMounts replaces the container, since an engine cannot change the mounts of one that exists.
+func (d *daemon) changeMounts(r *http.Request, request api.MountRequest, report func(sandbox.Progress)) (api.Sandbox, error) {
+	ctx := r.Context()
+	old, err := d.sandboxes.ready(ctx, r.PathValue("name"))
+	if err != nil {
+		return api.Sandbox{}, err
+	}
+	previous := old.snapshot()
+	record := previous
+	if request.Remove {
+		err = withoutMount(&record.Config, request.Mount)
+	} else {
+		err = withMount(&record.Config, request.Mount, d.protectedPaths(request.Caller))
+	}
+	if err != nil {
+		return api.Sandbox{}, err
+	}
+	if slices.Equal(record.Config.Instance.Mounts, previous.Config.Instance.Mounts) {
+		return survey(ctx, []*entry{old})[0], nil
+	}
+	if err := checkUnused(old, request.Force); err != nil {
+		return api.Sandbox{}, err
+	}
+	report(sandbox.Progress{Kind: sandbox.ProgressNotice, Text: "sandbox " + old.name + " restarts in a new container: its files stay, and its processes end"})
+	next, err := d.remount(ctx, old, record, report)
+	if err != nil {
+		return api.Sandbox{}, err
+	}
+	return summarise(next, string(sandbox.StateRunning)), nil
+}
+
+// remount gives a sandbox a container as record describes it, with the old one's files.
+func (d *daemon) remount(ctx context.Context, old *entry, record store.Sandbox, report func(sandbox.Progress)) (*entry, error) {
+	previous := old.snapshot().Config
+	record.Phase, record.Unpruned, record.Config.Owner = store.Creating, true, sandbox.Owner{}
+	instance := &record.Config.Instance
+	instance.Generation++
+	if instance.SocketFolder != "" {
+		instance.SocketFolder = d.socketFolder(*instance)
+	}
+	next := d.newEntry(record)
+	err := d.replace(ctx, old, next, report, func(ctx context.Context) error {
+		if err := d.openSandbox(next, record.Config); err != nil {
+			return err
+		}
+		return next.box.Extend(ctx, previous, report, d.saver(ctx, next, nil))
+	})
+	if err != nil {
+		return nil, err
+	}
+	d.log.Info("sandbox remounted", "sandbox", next.name, "id", next.id)
+	return next, nil
+}
+
+// withMount makes every check that a workspace gets at creation. A folder that
+// is mounted at that place already may change between read-only and writable.
+func withMount(config *sandbox.Config, added sandbox.Mount, protected []sandbox.Protected) (err error) {
+	instance := &config.Instance
+	if len(instance.Mounts) == 0 { // who agent is inside was settled without one
+		return refuse(api.CodeInvalid, "copy files with `sbx cp`, or create a sandbox with a PATH", "sandbox '%s' has no workspace, so it cannot get a mount", instance.Name)
+	}
+	mounts := slices.Clone(instance.Mounts)
+	same := slices.IndexFunc(mounts, func(m sandbox.Mount) bool {
+		return m.Source == added.Source && m.Target == cmp.Or(added.Target, added.Source)
+	})
+	switch {
+	case same < 0:
+		mounts = append(mounts, added)
+	case same == 0 && mounts[0].ReadOnly != added.ReadOnly:
+		return errFirstWorkspace(*instance)
+	default:
+		mounts[same].ReadOnly = added.ReadOnly
+	}
+	if mounts, err = sandbox.ResolveMounts(mounts, protected); err != nil {
+		return invalid(err)
+	}
+	if same < 0 { // only the new folder's .sbxignore is read: the agent can edit the others
+		own, err := shield.Resolve(sandbox.Shield{}, mounts[len(mounts)-1:])
+		if err != nil {
+			return invalid(err)
+		}
+		config.Shield.Hidden = slices.Compact(slices.Sorted(slices.Values(slices.Concat(config.Shield.Hidden, own.Hidden))))
+	}
+	if err := cmp.Or(sandbox.CheckVolumes(instance.Volumes, mounts), config.Shield.Check(mounts)); err != nil {
+		return invalid(err)
+	}
+	instance.Mounts = mounts
+	return nil
+}
+
+func withoutMount(config *sandbox.Config, removed sandbox.Mount) error {
+	instance := &config.Instance
+	matches := func(m sandbox.Mount) bool {
+		return m.Source == removed.Source && (removed.Target == "" || m.Target == removed.Target)
+	}
+	switch {
+	case !slices.ContainsFunc(instance.Mounts, matches):
+		return refuse(api.CodeNotFound, "list its mounts with: sbx inspect "+instance.Name, "sandbox '%s' has no such mount of %s", instance.Name, removed.Source)
+	case !slices.ContainsFunc(instance.Mounts[1:], matches):
+		return errFirstWorkspace(*instance)
+	}
+	instance.Mounts = slices.Concat(instance.Mounts[:1], slices.DeleteFunc(slices.Clone(instance.Mounts[1:]), matches))
+	return nil
+}
+
+func errFirstWorkspace(instance sandbox.Instance) error {
+	return refuse(api.CodeInvalid, "create another sandbox for that", "%s is the working directory of sandbox '%s', which cannot change", instance.Mounts[0].Source, instance.Name)
+}

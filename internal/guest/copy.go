@@ -1,0 +1,57 @@
+//go:build linux
+
+package guest
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/sbx/sbx/internal/filecopy"
+	"github.com/sbx/sbx/internal/guest/protocol"
+	"github.com/sbx/sbx/internal/hint"
+)
+
+func copyOut(channel io.ReadWriteCloser, request protocol.CopyOut) {
+	source, err := filecopy.Open(os.OpenRoot, request.Path, request.Follow)
+	if reply(channel, nothing{}, err); err == nil {
+		defer source.Close()
+		_ = filecopy.Pack(channel, source) // the archive itself says why it failed
+	}
+}
+
+func copyIn(channel io.ReadWriteCloser, request protocol.CopyIn) {
+	// Links such as /bin are part of an image's layout.
+	if resolved, err := filepath.EvalSymlinks(request.Path); err == nil && !strings.HasSuffix(request.Path, "/") {
+		request.Path = resolved
+	}
+	summary, err := filecopy.Unpack(channel, filecopy.Destination{
+		Path: request.Path, Name: request.Name, Open: os.OpenRoot, Owner: &filecopy.Owner{UID: request.UID, GID: request.GID},
+	})
+	if next := hint.Of(err); next != "" { // a reply has no place for it
+		err = fmt.Errorf("%w; %s", err, next)
+	}
+	reply(channel, summary, err)
+}
+
+// lane serves one call on a connection of its own to the daemon.
+func (s *Server) lane(request protocol.Lane) (nothing, error) {
+	handle := s.handler(request.Call)
+	if handle == nil {
+		return nothing{}, fmt.Errorf("there is no call %q", request.Call)
+	}
+	conn, err := dialWhile(filepath.Join(s.options.Root, protocol.SocketFolder, protocol.LaneSocket), syscall.EAGAIN)
+	if err != nil {
+		return nothing{}, err
+	}
+	go func() {
+		defer conn.Close()
+		if _, err := conn.Write(request.Ticket[:]); err == nil {
+			handle(conn)
+		}
+	}()
+	return nothing{}, nil
+}
