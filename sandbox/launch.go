@@ -14,7 +14,7 @@ import (
 func (s *Sandbox) launchNew(ctx context.Context, backend Backend, report func(Progress)) (*client.Client, error) {
 	instance, first := &s.config.Instance, s.previous == nil
 	if first { // later instances keep the owner of the files in the volumes
-		s.config.Owner = chooseOwner(backend.Engine().Ownership, len(instance.Mounts) > 0, os.Geteuid(), os.Getegid())
+		s.config.Owner = chooseOwner(backend.Engine().Ownership, len(instance.Mounts) > 0 || instance.Skills.writable(), os.Geteuid(), os.Getegid())
 	}
 	if enforcer, ok := backend.(Enforcer); ok {
 		for _, text := range enforcer.Unenforced(*instance) {
@@ -77,7 +77,7 @@ func (s *Sandbox) launch(ctx context.Context, backend Backend) (*client.Client, 
 		return nil, err
 	}
 	s.config.Covers = covers
-	instance, err := mapMounts(s.config.Instance, s.config.Owner)
+	instance, err := engineInstance(s.config.Instance, s.config.Owner)
 	if err == nil {
 		instance, err = s.withCovers(instance)
 	}

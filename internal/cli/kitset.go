@@ -30,6 +30,8 @@ type heading struct {
 	SchemaVersion string `yaml:"schemaVersion"`
 	Name, Kind    string
 	Args          map[string]struct{}
+	Extends       string
+	Requires      struct{ Agent string }
 }
 
 // headingOf is empty for a broken spec, which composing reports.

@@ -20,6 +20,9 @@ func (o *order) addMandatory(ctx context.Context) error {
 		return nil
 	}
 	o.hasMandatory = true
+	if err := o.addPersonal(ctx); err != nil {
+		return err
+	}
 	file, err := settings.LoadOrg()
 	if err != nil || len(file.Mixins) == 0 {
 		return err
