@@ -22,8 +22,8 @@ import (
 	"github.com/sbx/sbx/secret"
 )
 
-// inspection is the JSON of `sbx inspect`. It holds no value of a secret or variable.
-type inspection struct {
+// sandboxView is the JSON of `sbx inspect`. It holds no value of a secret or variable.
+type sandboxView struct {
 	Name       string    `json:"name"`
 	ID         string    `json:"id"`
 	Agent      string    `json:"agent"`
@@ -114,8 +114,8 @@ func runInspect(ctx context.Context, a *app, name string, format output.Format) 
 	return output.WriteTable(a.stdout, rows[0], rows[1:])
 }
 
-func inspect(box api.SandboxDetail) inspection {
-	view := inspection{
+func inspect(box api.SandboxDetail) sandboxView {
+	view := sandboxView{
 		Name: box.Name, ID: box.ID, Agent: box.Agent, Kits: []string{}, State: box.Status, Problem: box.Problem,
 		Uptime: uptime(box.StartedAt), CreatedAt: box.CreatedAt, LastUsedAt: box.LastUsedAt, Detached: box.Detached,
 		Clone: box.Clone, Mounts: output.List(box.Mounts), Hidden: output.List(box.Shield.Hidden), Private: output.List(box.Shield.Private),
@@ -138,7 +138,7 @@ func inspect(box api.SandboxDetail) inspection {
 }
 
 // addSecrets lists those that apply to the sandbox, where its own come before the global ones.
-func (v *inspection) addSecrets(box api.SandboxDetail, stored []api.Secret) {
+func (v *sandboxView) addSecrets(box api.SandboxDetail, stored []api.Secret) {
 	v.AuthMode, v.Secrets = "none", []inspectedSecret{}
 	for _, scope := range [][2]string{{box.Name, "sandbox"}, {"", "global"}} {
 		for _, s := range stored {
@@ -169,7 +169,7 @@ func uptime(since time.Time) string {
 }
 
 // rows leaves out what the sandbox does not have, and gives each item of a list a line.
-func (v inspection) rows() (rows [][]string) {
+func (v sandboxView) rows() (rows [][]string) {
 	add := func(label string, values ...string) {
 		for i, value := range slices.DeleteFunc(slices.Clone(values), func(value string) bool { return value == "" }) {
 			if rows = append(rows, []string{label + ":", value}); i > 0 {
