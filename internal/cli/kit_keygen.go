@@ -79,13 +79,16 @@ func (a *app) newKeyPassword(ctx context.Context) (string, error) {
 }
 
 func (a *app) loadSigningKey(ctx context.Context, path string) (*signature.Key, error) {
-	key, err := signature.LoadKeyFile(path, func() ([]byte, error) {
-		if password, set := os.LookupEnv(passwordVariable); set || !a.canAsk() {
-			return []byte(password), nil
-		}
-		password, err := a.prompter().Hidden(ctx, "Password of the private key (hidden): ")
-		return []byte(password), err
-	})
+	// A key without a password is encrypted with the empty one, so only trying it tells.
+	given, set := os.LookupEnv(passwordVariable)
+	var ask []func() ([]byte, error)
+	if !set && a.canAsk() {
+		ask = append(ask, func() ([]byte, error) {
+			password, err := a.prompter().Hidden(ctx, "Password of the private key (hidden): ")
+			return []byte(password), err
+		})
+	}
+	key, err := signature.LoadKeyFile(path, func() ([]byte, error) { return []byte(given), nil }, ask...)
 	if errors.Is(err, signature.ErrWrongPassword) {
 		err = hint.With(err, "put the key's password in %s, or leave that unset to be asked in a terminal", passwordVariable)
 	}

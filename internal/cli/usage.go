@@ -99,7 +99,7 @@ func (c choice) Set(word string) error {
 // formatFlags adds --format and --json, which exclude each other and --quiet.
 func formatFlags(cmd *cobra.Command, format *output.Format) {
 	flags := cmd.Flags()
-	flags.Var(format, "format", "print as table, json or yaml")
+	flags.Var(format, "format", "print in this `FORMAT`: table, json or yaml")
 	asJSON := flags.Bool("json", false, "the same as --format json")
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		given := slices.DeleteFunc([]string{"format", "json", "quiet"}, func(name string) bool { return !flags.Changed(name) })

@@ -88,13 +88,18 @@ func LoadKey(data []byte, password func() ([]byte, error)) (*Key, error) {
 }
 
 // LoadKeyFile is LoadKey for a file. It refuses a plain key that group or
-// others can read.
-func LoadKeyFile(path string, password func() ([]byte, error)) (*Key, error) {
+// others can read. After a wrong password it tries each of the others in turn.
+func LoadKeyFile(path string, password func() ([]byte, error), others ...func() ([]byte, error)) (*Key, error) {
 	data, mode, err := readSmallFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("read the private key: %w", err)
 	}
 	key, err := LoadKey(data, password)
+	for _, other := range others {
+		if errors.Is(err, ErrWrongPassword) {
+			key, err = LoadKey(data, other)
+		}
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
