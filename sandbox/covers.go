@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/sbx/sbx/internal/guest/client"
-	"github.com/sbx/sbx/internal/guest/protocol"
 	"github.com/sbx/sbx/internal/hint"
 )
 
@@ -148,15 +147,3 @@ func (s *Sandbox) watchCovers() {
 
 // coveredKey keeps these entries of [Sandbox.confirmed] apart from the workspaces'.
 type coveredKey string
-
-// Runs reports whether a process with that label is known to be running.
-func (s *Sandbox) Runs(ctx context.Context, label string) bool {
-	guest, _ := s.link.current()
-	if guest == nil {
-		return false
-	}
-	ctx, cancel := context.WithTimeout(ctx, guestTimeout)
-	defer cancel()
-	processes, _ := guest.Processes(ctx)
-	return slices.ContainsFunc(processes, func(p protocol.ProcessInfo) bool { return p.Label == label && !p.Exited })
-}

@@ -9,11 +9,13 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/atomicfile"
 	"github.com/sbx/sbx/internal/hostrun"
+	"github.com/sbx/sbx/sandbox"
 )
 
 const (
@@ -80,7 +82,8 @@ func (d *daemon) hostRunChanges(r *http.Request) (api.HostRunChanges, error) {
 	if json.Unmarshal(data, &before) == nil && before.Version > baselineVersion {
 		return changes, fmt.Errorf("%s is from a newer release of sbx", d.baselinePath(e))
 	}
-	finished := !e.box.Runs(r.Context(), agentLabel)
+	agents, unsure := e.box.Labelled(r.Context(), agentLabel)
+	finished := unsure == nil && !slices.ContainsFunc(agents, func(agent sandbox.ProcessState) bool { return !agent.Exited })
 	now := searchHostRun(r.Context(), e)
 	changes.Files, changes.Partial = append(changes.Files, now.ChangedSince(before.Snapshot)...), now.Partial
 	if finished && len(changes.Files) > 0 && r.Context().Err() == nil {
