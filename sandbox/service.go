@@ -64,8 +64,10 @@ type ServiceRunner interface {
 	StopServices(ctx context.Context, id string) error
 	// ServiceState wraps [ErrNoInstance] for a service that was never started.
 	ServiceState(ctx context.Context, instance Instance, name string) (ServiceState, error)
-	// ServiceLog copies a service's output. With follow, it goes on until the service ends.
-	ServiceLog(ctx context.Context, instance Instance, name string, follow bool, output io.Writer) error
+	// ServiceLog copies the last tail lines of a service's output, or all if tail
+	// is negative, each behind its RFC 3339 time and a space. With follow, it goes
+	// on until the service ends.
+	ServiceLog(ctx context.Context, instance Instance, name string, tail int, follow bool, output io.Writer) error
 }
 
 // ServiceCertificates is the file in a service that holds the CAs to trust.
@@ -246,11 +248,11 @@ func (s *Sandbox) ServiceExits(ctx context.Context) (warnings []Progress) {
 	return warnings
 }
 
-// ServiceLog copies a service's output, which is untrusted. It does not start the sandbox.
-func (s *Sandbox) ServiceLog(ctx context.Context, name string, follow bool, output io.Writer) error {
+// ServiceLog is that of [ServiceRunner], and its output untrusted. It does not start the sandbox.
+func (s *Sandbox) ServiceLog(ctx context.Context, name string, tail int, follow bool, output io.Writer) error {
 	runner, err := s.serviceRunner(ctx)
 	if err != nil {
 		return err
 	}
-	return runner.ServiceLog(ctx, s.config.Instance, name, follow, output)
+	return runner.ServiceLog(ctx, s.config.Instance, name, tail, follow, output)
 }

@@ -33,10 +33,11 @@ func (s Service) WithoutValues() Service {
 	return s
 }
 
-// ServiceLog copies a service's output, which is untrusted. With follow, it
+// ServiceLog copies the last tail lines of a service's output, or all if tail is
+// negative. Each is untrusted, behind its time and a space. With follow, it
 // goes on until the service ends.
-func (c *Client) ServiceLog(ctx context.Context, name, service string, follow bool, output io.Writer) error {
-	response, err := c.send(ctx, http.MethodGet, sandboxPath(name)+"/services/"+url.PathEscape(service)+"/log?follow="+strconv.FormatBool(follow), nil, http.Header{})
+func (c *Client) ServiceLog(ctx context.Context, name, service string, tail int, follow bool, output io.Writer) error {
+	response, err := c.send(ctx, http.MethodGet, sandboxPath(name)+"/services/"+url.PathEscape(service)+"/log?tail="+strconv.Itoa(tail)+"&follow="+strconv.FormatBool(follow), nil, http.Header{})
 	if err != nil {
 		return err
 	}

@@ -54,6 +54,7 @@ func (o *tailOptions) bind(flags *pflag.FlagSet, tail lineCount) {
 type logsOptions struct {
 	tailOptions
 	timestamps, asJSON bool
+	service            string
 }
 
 func newLogsCommand(a *app) *cobra.Command {
@@ -69,10 +70,14 @@ func newLogsCommand(a *app) *cobra.Command {
 	o.bind(cmd.Flags(), logfile.All)
 	cmd.Flags().BoolVarP(&o.timestamps, "timestamps", "t", false, "begin each line with the time at which sbx received it")
 	cmd.Flags().BoolVar(&o.asJSON, "json", false, "print one JSON object a line")
+	cmd.Flags().StringVar(&o.service, "service", "", "print the output of this `SERVICE` instead")
 	return cmd
 }
 
 func runLogs(ctx context.Context, a *app, name string, o logsOptions) error {
+	if o.service != "" {
+		return runServiceLog(ctx, a, name, o)
+	}
 	return a.daemon().Output(ctx, name, int(o.tail), o.follow, func(line api.OutputLine) error {
 		if o.asJSON {
 			return json.NewEncoder(a.stdout).Encode(line)

@@ -10,6 +10,7 @@ import (
 	"io"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -97,6 +98,7 @@ func (b *Backend) createService(ctx context.Context, instance sandbox.Instance, 
 		RestartPolicy: container.RestartPolicy{Name: container.RestartPolicyDisabled},
 		LogConfig:     container.LogConfig{Type: "json-file", Config: map[string]string{"max-size": "5m", "max-file": "2"}},
 		Resources:     resources,
+		Runtime:       instance.Runtime,
 	}
 	for _, target := range declared {
 		target = path.Join("/", target)
@@ -191,12 +193,12 @@ func (b *Backend) ServiceState(ctx context.Context, instance sandbox.Instance, n
 }
 
 // ServiceLog copies the last 5 to 10 MB that a service wrote in this generation.
-func (b *Backend) ServiceLog(ctx context.Context, instance sandbox.Instance, name string, follow bool, output io.Writer) error {
+func (b *Backend) ServiceLog(ctx context.Context, instance sandbox.Instance, name string, tail int, follow bool, output io.Writer) error {
 	found, err := b.findService(ctx, instance, name)
 	if err != nil {
 		return err
 	}
-	logs, err := b.client.ContainerLogs(ctx, found.ID, container.LogsOptions{ShowStdout: true, ShowStderr: true, Follow: follow})
+	logs, err := b.client.ContainerLogs(ctx, found.ID, container.LogsOptions{ShowStdout: true, ShowStderr: true, Follow: follow, Timestamps: true, Tail: strconv.Itoa(max(tail, -1))})
 	if err == nil {
 		defer logs.Close()
 		_, err = stdcopy.StdCopy(output, output, logs)

@@ -1,11 +1,13 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/distribution/reference"
@@ -89,8 +91,13 @@ func (d *daemon) serviceLog(w http.ResponseWriter, r *http.Request) {
 		writeError(w, refuse(api.CodeNotFound, next, "sandbox '%s' has no service %.80q", e.name, name))
 		return
 	}
+	tail, err := strconv.Atoi(cmp.Or(r.URL.Query().Get("tail"), "-1"))
+	if err != nil {
+		writeError(w, invalid(err))
+		return
+	}
 	output := &serviceOutput{response: w}
-	if err := e.box.ServiceLog(r.Context(), name, r.URL.Query().Get("follow") == "true", output); err != nil && output.begun {
+	if err := e.box.ServiceLog(r.Context(), name, tail, r.URL.Query().Get("follow") == "true", output); err != nil && output.begun {
 		panic(http.ErrAbortHandler) // so that the client sees a log cut short
 	} else if err != nil {
 		writeError(w, hint.With(err, "start the service anew: sbx stop %[1]s && sbx start %[1]s", e.name))
