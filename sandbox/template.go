@@ -21,7 +21,8 @@ type exporter interface {
 
 // Export writes a stopped sandbox's own files as a tar archive, without its
 // volumes, its mounts and what ties it to this host: CAs, credential files,
-// instructions and the agent's user ID. The sandbox cannot start meanwhile.
+// instructions, the git identity and the agent's user ID. The sandbox cannot
+// start meanwhile.
 func (s *Sandbox) Export(ctx context.Context, to io.Writer) error {
 	name, key := s.config.Instance.Name, s.config.Instance.Key()
 	if services := s.config.Plan.Passthrough(); len(services) > 0 {

@@ -19,6 +19,7 @@ import (
 
 const (
 	imageAgentID = 1000
+	guestFolder  = "/.sbx"
 	// Files that need editing are small. Larger ones pass unread.
 	largestEdited = 4 << 20
 	mostHeldBack  = 64 << 20
@@ -42,7 +43,7 @@ type Rules struct {
 // Archive copies a root file system, as a tar archive, without what the rules
 // name and without what the guest adds to any sandbox.
 func Archive(to io.Writer, from io.Reader, rules Rules) error {
-	rules.Drop = append(slices.Clone(rules.Drop), path.Dir(protocol.BinaryFolder), protocol.JavaTrustStorePath, "/.dockerenv")
+	rules.Drop = append(slices.Clone(rules.Drop), guestFolder, protocol.JavaTrustStorePath, "/.dockerenv")
 	s := &scrubber{Rules: rules, out: tar.NewWriter(to), gone: map[string]bool{}, held: map[string]bool{}, added: certificateNames(rules.ProxyCA)}
 	for in := tar.NewReader(from); ; {
 		header, err := in.Next()
@@ -126,7 +127,7 @@ func (s *scrubber) drops(name string, header *tar.Header) bool {
 		return true
 	}
 	return slices.ContainsFunc(s.Drop, func(folder string) bool { return within(name, folder) }) ||
-		header.Typeflag == tar.TypeSymlink && addedCertificate().MatchString("/"+header.Linkname) ||
+		header.Typeflag == tar.TypeSymlink && (within(header.Linkname, guestFolder) || addedCertificate().MatchString("/"+header.Linkname)) ||
 		header.Typeflag == tar.TypeLink && s.gone[absolute(header.Linkname)]
 }
 
@@ -155,11 +156,12 @@ var (
 	agentUser    = lazily(`(?m)^(agent:[^:\n]*):\d+:\d+:`)
 	agentGroup   = lazily(`(?m)^(agent:[^:\n]*):\d+:`)
 	ourSection   = lazily(`(?s)\n*<!-- sbx:[a-z-]+ start -->.*?<!-- sbx:[a-z-]+ end -->`)
+	gitIdentity  = lazily(`(?m)^.* # set by sbx\n`)
 	instructions = lazily(`/[A-Z]+\.md$`)
 )
 
 func (s *scrubber) mayEdit(name string) bool {
-	return name == "/etc/passwd" || name == "/etc/group" || isPEM(name) || instructions().MatchString(name) || s.Sentinels[path.Base(name)] != nil
+	return name == "/etc/passwd" || name == "/etc/group" || name == "/etc/gitconfig" || isPEM(name) || instructions().MatchString(name) || s.Sentinels[path.Base(name)] != nil
 }
 
 // edit returns nothing for a file that is to be left out.
@@ -171,6 +173,8 @@ func (s *scrubber) edit(name string, content []byte) []byte {
 		return agentUser().ReplaceAll(content, fmt.Appendf(nil, "${1}:%[1]d:%[1]d:", imageAgentID))
 	case name == "/etc/group" && s.renumbered():
 		return agentGroup().ReplaceAll(content, fmt.Appendf(nil, "${1}:%d:", imageAgentID))
+	case name == "/etc/gitconfig":
+		return gitIdentity().ReplaceAll(content, nil)
 	case isPEM(name):
 		return withoutCertificates(content, certificateNames(s.ProxyCA))
 	case instructions().MatchString(name) && bytes.Contains(content, []byte("<!-- sbx:")):
