@@ -81,7 +81,19 @@ sudo touch /run/sandbox/source/x 2>/dev/null || echo read-only`), u.work+"\n.git
 	equal(t, "after all that", u.statusOf("box"), "stopped")
 	pushed, _ := u.hostShell("git push sandbox-box main")
 	contains(t, pushed, "git fetch host")
-	u.sh("box", "until [ $(wc -l < ~/boots) != "+boots+" ]; do sleep 0.1; done; [ $(wc -l < ~/boots) = $(("+boots+" + 1)) ]")
+
+	equal(t, "runs of the startup command", u.sh("box", "seq 1000000 > long; until [ $(wc -l < ~/boots) != "+boots+" ]; do sleep 0.1; done; echo $(($(wc -l < ~/boots) - "+boots+"))"), "1")
+	u.must("stop", "box")
+	pager := u.command("diff", "box") // one that has stopped reading holds up no start
+	page, err := pager.StdoutPipe()
+	check(t, err)
+	check(t, pager.Start())
+	_, err = page.Read(make([]byte, 1))
+	check(t, err)
+	u.sh("box", "rm long")
+	check(t, page.Close())
+	_ = pager.Wait()
+	equal(t, "started during a diff", u.statusOf("box"), "running")
 
 	s = u.terminal(24, 120, "rm", "box")
 	s.expect("1 stash")

@@ -11,6 +11,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sbx/sbx/internal/guest/protocol"
@@ -116,6 +117,8 @@ type Sandbox struct {
 	lifetime context.Context
 	end      context.CancelCauseFunc
 	turn     chan struct{}
+	// visitors counts the calls of Visit under way.
+	visitors atomic.Int32
 
 	mu            sync.Mutex
 	stopping      bool

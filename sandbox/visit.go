@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"sync"
 	"time"
 
 	"github.com/sbx/sbx/internal/guest/client"
@@ -14,37 +13,37 @@ import (
 // Visit runs a process in the workspace, without a terminal, and gives use a
 // connection to it as [Sandbox.Attach] does. The process ends with use, which
 // must return when the connection is closed. A stopped sandbox is started for
-// that time, without its startup commands and ports, and then stopped again.
-func (s *Sandbox) Visit(ctx context.Context, process Process, use func(io.ReadWriteCloser) error) (err error) {
-	turn, release, err := s.takeTurn(ctx)
+// that time, without its startup commands and ports, and stopped again unless
+// something else has started it meanwhile.
+func (s *Sandbox) Visit(ctx context.Context, process Process, use func(io.ReadWriteCloser) error) error {
+	_, release, err := s.takeTurn(ctx)
 	if err != nil {
 		return err
 	}
-	release = sync.OnceFunc(release)
-	defer release()
-	guest, booted := s.link.current()
-	if guest == nil {
-		// A start that was given up half-way could leave the sandbox running.
-		if guest, err = s.restart(s.lifetime); err != nil {
-			return err
-		}
-		_, booted = s.link.current() // it may only have been looking for a new daemon
+	guest, _ := s.link.current()
+	if guest == nil { // a start that was given up half-way could leave the sandbox running
+		guest, err = s.restart(s.lifetime)
 	}
-	if booted {
-		release()
-		return s.converse(ctx, guest, process, use)
+	s.visitors.Add(1)
+	release() // a pager may keep the visit going for hours
+	if err == nil {
+		err = s.converse(ctx, guest, process, use)
 	}
-	defer func() { err = errors.Join(err, s.halt(context.WithoutCancel(ctx))) }()
-	return s.converse(turn, guest, process, use)
+	return errors.Join(err, s.endVisit())
 }
 
-// AwaitTurn returns once no start, stop or visit to a stopped sandbox is under way.
-func (s *Sandbox) AwaitTurn(ctx context.Context) error {
-	_, release, err := s.takeTurn(ctx)
-	if err == nil {
-		release()
+// endVisit stops a sandbox that runs only for visitors, once the last has left.
+func (s *Sandbox) endVisit() error {
+	ctx, release, err := s.takeTurn(s.lifetime)
+	if err != nil {
+		return nil // it has been removed or closed
 	}
-	return err
+	defer release()
+	last := s.visitors.Add(-1) == 0
+	if guest, booted := s.link.current(); !last || guest == nil || booted {
+		return nil
+	}
+	return s.halt(ctx)
 }
 
 func (s *Sandbox) converse(ctx context.Context, guest *client.Client, process Process, use func(io.ReadWriteCloser) error) error {

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"crypto/rand"
 	"io"
 	"net/http"
 	"net/url"
@@ -22,19 +23,33 @@ func (c *Client) RemoveWithWork(ctx context.Context, name string) (Sandbox, erro
 	return call[Sandbox](ctx, c, http.MethodDelete, sandboxPath(name)+"?unfetched=discard", nil)
 }
 
-// UploadPack connects a [stream.Session] to git-upload-pack in a sandbox's
-// clone. The version is git's GIT_PROTOCOL. Call [Client.LeaveGit] afterwards.
-func (c *Client) UploadPack(ctx context.Context, name, version string) (io.ReadWriteCloser, error) {
-	return c.upgrade(ctx, sandboxPath(name)+"/git/upload-pack?"+url.Values{"protocol": {version}}.Encode())
+// Visit is a connection, for a [stream.Session], to git in a sandbox. The
+// process ends with it. Call [Client.EndVisit] afterwards.
+type Visit struct {
+	io.ReadWriteCloser
+	id string
 }
 
-// Diff is like [Client.UploadPack], for what changed in the first workspace
-// since base, or else since the sandbox was created.
-func (c *Client) Diff(ctx context.Context, name, format, base string, paths []string) (io.ReadWriteCloser, error) {
-	return c.upgrade(ctx, sandboxPath(name)+"/git/diff?"+url.Values{"format": {format}, "base": {base}, "path": paths}.Encode())
+// UploadPack serves a fetch from a sandbox's clone. The version is git's GIT_PROTOCOL.
+func (c *Client) UploadPack(ctx context.Context, name, version string) (Visit, error) {
+	return c.visit(ctx, sandboxPath(name)+"/git/upload-pack", url.Values{"protocol": {version}})
 }
 
-// LeaveGit returns once a sandbox that was started only to run git has stopped again.
-func (c *Client) LeaveGit(ctx context.Context, name string) error {
-	return c.do(ctx, http.MethodPost, sandboxPath(name)+"/git/leave", nil, nil)
+// Diff shows what changed in the first workspace since base, or else since the
+// sandbox was created.
+func (c *Client) Diff(ctx context.Context, name, format, base string, paths []string) (Visit, error) {
+	return c.visit(ctx, sandboxPath(name)+"/git/diff", url.Values{"format": {format}, "base": {base}, "path": paths})
+}
+
+func (c *Client) visit(ctx context.Context, path string, query url.Values) (Visit, error) {
+	id := rand.Text()
+	query.Set("visit", id)
+	conn, err := c.upgrade(ctx, path+"?"+query.Encode())
+	return Visit{conn, id}, err
+}
+
+// EndVisit returns once a sandbox that was started only for the visit has stopped again.
+func (c *Client) EndVisit(ctx context.Context, visit Visit) error {
+	_ = visit.Close() // its session may have closed it
+	return c.do(ctx, http.MethodDelete, "/v1/visits/"+visit.id, nil, nil)
 }

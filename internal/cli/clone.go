@@ -132,23 +132,23 @@ func newUploadPackCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: "git-upload-pack SANDBOX [PATH]", Hidden: true, Args: arguments(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			conn, err := a.daemon().UploadPack(cmd.Context(), args[0], os.Getenv("GIT_PROTOCOL"))
+			visit, err := a.daemon().UploadPack(cmd.Context(), args[0], os.Getenv("GIT_PROTOCOL"))
 			if api.HasCode(err, api.CodeNotFound) {
 				return hint.With(errors.New("this remote's sandbox no longer exists"), "remove it with `git remote remove`; what you fetched stays under refs/sandboxes/")
 			} else if err != nil {
 				return err
 			}
-			return a.runGit(cmd.Context(), args[0], conn, a.stdin, &checkout.Packets{To: a.stdout})
+			return a.runGit(cmd.Context(), visit, a.stdin, &checkout.Packets{To: a.stdout})
 		},
 	}
 }
 
 // runGit carries the streams of git in a sandbox, and waits until that is as it was found.
-func (a *app) runGit(ctx context.Context, name string, conn io.ReadWriteCloser, stdin io.Reader, stdout io.Writer) error {
+func (a *app) runGit(ctx context.Context, visit api.Visit, stdin io.Reader, stdout io.Writer) error {
 	stderr := &plaintext.LineWriter{To: a.stderr}
-	code, err := stream.Session{Dial: stream.Once(conn), Stdin: stdin, Stdout: stdout, Stderr: stderr}.Run(ctx)
-	_, _ = conn.Close(), stderr.Flush()
-	_ = a.runningDaemon().LeaveGit(ctx, name) // the result is complete without it
+	code, err := stream.Session{Dial: stream.Once(visit), Stdin: stdin, Stdout: stdout, Stderr: stderr}.Run(ctx)
+	_ = stderr.Flush()
+	_ = a.runningDaemon().EndVisit(ctx, visit) // the result is complete without it
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
 	} else if err == nil && code != 0 {

@@ -65,24 +65,24 @@ func runDiff(ctx context.Context, a *app, o diffOptions) error {
 	if o.format.Structured() {
 		o.style = "list"
 	}
-	conn, err := a.daemon().Diff(ctx, o.sandbox, o.style, o.base, o.paths)
+	visit, err := a.daemon().Diff(ctx, o.sandbox, o.style, o.base, o.paths)
 	switch {
 	case err != nil:
 		return err
 	case o.format.Structured():
 		var list fileList
-		if err := a.runGit(ctx, o.sandbox, conn, nil, &list); err != nil {
+		if err := a.runGit(ctx, visit, nil, &list); err != nil {
 			return err
 		}
 		return o.format.Encode(a.stdout, list.files())
 	case !terminal.Is(a.stdout): // exact, for git apply
-		return a.runGit(ctx, o.sandbox, conn, nil, a.stdout)
+		return a.runGit(ctx, visit, nil, a.stdout)
 	}
 	screen := &plaintext.LineWriter{To: a.stdout}
 	if (o.style == "" || o.style == "binary") && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" {
 		screen.Style = colourPatchLine
 	}
-	err = a.runGit(ctx, o.sandbox, conn, nil, screen)
+	err = a.runGit(ctx, visit, nil, screen)
 	if flushed := screen.Flush(); err == nil {
 		return flushed
 	}

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/sbx/sbx/internal/api"
@@ -22,11 +23,12 @@ import (
 const surveyTimeout = time.Minute
 
 func (d *daemon) gitRoutes() routeTable {
+	visits := new(visits)
 	return routeTable{
 		"GET /v1/sandboxes/{name}/git/unfetched":    answer(d.listUnfetched),
-		"POST /v1/sandboxes/{name}/git/upload-pack": d.serveGit(uploadPackProcess),
-		"POST /v1/sandboxes/{name}/git/diff":        d.serveGit(diffProcess),
-		"POST /v1/sandboxes/{name}/git/leave":       answer(d.leaveGit),
+		"POST /v1/sandboxes/{name}/git/upload-pack": d.serveGit(visits, uploadPackProcess),
+		"POST /v1/sandboxes/{name}/git/diff":        d.serveGit(visits, diffProcess),
+		"DELETE /v1/visits/{id}":                    answer(visits.await),
 	}
 }
 
@@ -67,7 +69,7 @@ func (d *daemon) readyToVisit(ctx context.Context, name string) (*entry, error) 
 }
 
 // serveGit joins the client to a process that ends when the client leaves.
-func (d *daemon) serveGit(describe func(*http.Request, sandbox.Config) (sandbox.Process, error)) http.HandlerFunc {
+func (d *daemon) serveGit(visits *visits, describe func(*http.Request, sandbox.Config) (sandbox.Process, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		e, err := d.readyToVisit(r.Context(), r.PathValue("name"))
 		if err != nil {
@@ -79,6 +81,7 @@ func (d *daemon) serveGit(describe func(*http.Request, sandbox.Config) (sandbox.
 			writeError(w, err)
 			return
 		}
+		defer visits.begin(r.URL.Query().Get("visit"))()
 		joined := false
 		err = e.box.Visit(r.Context(), process, func(inside io.ReadWriteCloser) error {
 			client, buffered, err := http.NewResponseController(w).Hijack()
@@ -109,12 +112,26 @@ func (d *daemon) serveGit(describe func(*http.Request, sandbox.Config) (sandbox.
 	}
 }
 
-func (d *daemon) leaveGit(r *http.Request) (struct{}, error) {
-	e, err := d.sandboxes.ready(r.Context(), r.PathValue("name"))
-	if err != nil {
-		return struct{}{}, err
+// visits maps the ID that a client chose to a channel that is closed at its visit's end.
+type visits struct{ byID sync.Map }
+
+func (v *visits) begin(id string) (end func()) {
+	ended := make(chan struct{})
+	v.byID.Store(id, ended)
+	return func() {
+		v.byID.Delete(id)
+		close(ended)
 	}
-	return struct{}{}, e.box.AwaitTurn(r.Context())
+}
+
+func (v *visits) await(r *http.Request) (struct{}, error) {
+	if ended, found := v.byID.Load(r.PathValue("id")); found {
+		select {
+		case <-ended.(chan struct{}):
+		case <-r.Context().Done():
+		}
+	}
+	return struct{}{}, nil
 }
 
 func (d *daemon) listUnfetched(r *http.Request) ([]string, error) {
