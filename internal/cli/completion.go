@@ -69,7 +69,7 @@ func addCompletions(cmd *cobra.Command) {
 		case *output.Format:
 			placeholder = "table|json|yaml"
 		}
-		if flag.Name == "name" && cmd.Name() == "run" {
+		if flag.Name == "sandbox" || flag.Name == "name" && cmd.Name() == "run" {
 			placeholder = "SANDBOX"
 		}
 		// It fails only for a flag that has its own completion.

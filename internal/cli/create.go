@@ -39,6 +39,7 @@ func newCreateCommand(a *app) *cobra.Command {
 		},
 	}
 	o.bind(cmd)
+	cloudFlags(cmd.Flags(), "detach-keys")
 	return cmd
 }
 

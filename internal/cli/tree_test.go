@@ -43,6 +43,8 @@ func sbxCalls(text string) (calls [][]string) {
 			calls[len(calls)-1] = append(calls[len(calls)-1], strings.Trim(word, `'"`))
 		case word == "sbx":
 			calls, within = append(calls, nil), true
+		case strings.Contains(word, "'sbx "): // another program is to run it
+			calls = append(calls, sbxCalls(strings.ReplaceAll(word, "'", " "))...)
 		}
 	}
 	return calls
@@ -157,7 +159,7 @@ func TestEverySandboxArgumentCompletes(t *testing.T) {
 	for _, cmd := range visibleCommands(Commands()) {
 		path := strings.Fields(cmd.CommandPath())[1:]
 		// A command whose example starts with a sandbox takes one, whatever its usage calls it.
-		if _, usage, _ := strings.Cut(cmd.Use, " "); strings.Contains(usage, "SANDBOX") || strings.Contains(cmd.Example, cmd.CommandPath()+" claude-shop") {
+		if _, usage, _ := strings.Cut(cmd.Use, " "); strings.Contains(usage, "SANDBOX") || strings.Contains(cmd.Example+" ", cmd.CommandPath()+" claude-shop ") {
 			expect(path...)
 		}
 		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
@@ -180,6 +182,8 @@ func TestCompletion(t *testing.T) {
 		"rm alpha ":                "beta " + wordsOnly,
 		"recreate alpha ":          wordsOnly,
 		"run --name ":              "alpha beta " + wordsOnly,
+		"cp b":                     "beta: :6",
+		"cp ./":                    files,
 		"run cla":                  "claude " + wordsOnly,
 		"run ./":                   files,
 		"create claude ":           files,

@@ -26,7 +26,7 @@ func group(name, summary, example string, commands ...*cobra.Command) *cobra.Com
 			}
 			err := fmt.Errorf("%s has no command %q", cmd.CommandPath(), args[0])
 			if similar := cmd.SuggestionsFor(args[0]); len(similar) > 0 {
-				return hint.With(err, "did you mean `%s %s`?", cmd.CommandPath(), similar[0])
+				return hint.With(err, "did you mean `%s %s`?", cmd.CommandPath(), likeliest(args[0], similar))
 			}
 			return usageError(cmd, err)
 		},
@@ -34,6 +34,17 @@ func group(name, summary, example string, commands ...*cobra.Command) *cobra.Com
 	}
 	parent.AddCommand(commands...)
 	return parent
+}
+
+// likeliest prefers a command that starts with the word, then the one nearest in length.
+func likeliest(word string, similar []string) string {
+	distance := func(name string) int {
+		if strings.HasPrefix(name, word) {
+			return -1
+		}
+		return max(len(name)-len(word), len(word)-len(name))
+	}
+	return slices.MinFunc(similar, func(a, b string) int { return distance(a) - distance(b) })
 }
 
 func usageError(cmd *cobra.Command, err error) error {

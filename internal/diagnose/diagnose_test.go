@@ -52,7 +52,7 @@ func TestEachFaultIsNamedWithItsFix(t *testing.T) {
 		message, fix string
 	}{
 		"no engine":        {id: "engine", status: Fail, message: "no Docker engine is running", fix: "start Docker"},
-		"bad engine":       {env: map[string]string{"DOCKER_HOST": "nonsense://me:hunter2@x"}, id: "engine", status: Fail, fix: "DOCKER_HOST"},
+		"bad engine":       {env: map[string]string{"DOCKER_HOST": "nonsense://me:hunter2@x"}, id: "engine", status: Fail, message: "DOCKER_HOST", fix: "unix://"},
 		"no daemon":        {daemon: fakeDaemon{err: errors.New("could not start")}, id: "daemon", status: Fail, message: "could not start", fix: "daemon.log"},
 		"what needs one":   {daemon: fakeDaemon{err: errors.New("could not start")}, id: "secrets", status: Skip},
 		"old daemon":       {daemon: fakeDaemon{otherBuild: true}, id: "daemon", status: Warn, message: "another build", fix: "sbx daemon restart"},
