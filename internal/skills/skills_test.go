@@ -1,4 +1,4 @@
-package skills
+package skills_test
 
 import (
 	"os"
@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/sbx/sbx/internal/kittest"
+	"github.com/sbx/sbx/internal/skills"
 	"github.com/sbx/sbx/kit"
 )
 
@@ -19,7 +20,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func paths(found ...Skill) (all []string) {
+func paths(found ...skills.Skill) (all []string) {
 	for _, skill := range found {
 		for _, file := range skill.Files {
 			all = append(all, skill.Name+":"+file.Path)
@@ -37,7 +38,7 @@ func TestReference(t *testing.T) {
 		"/my skills":                      "git+file:///my%20skills",
 		"word":                            "",
 	} {
-		if got, err := Reference(written); got != want || (err != nil) != (want == "") {
+		if got, err := skills.Reference(written); got != want || (err != nil) != (want == "") {
 			t.Errorf("%s: got %q, %v", written, got, err)
 		}
 	}
@@ -54,19 +55,19 @@ func TestFetch(t *testing.T) {
 		"skills/plain/SKILL.md":       "---\nname: ../up\n---\n",
 		"copies/of/old/ones/SKILL.md": "---\nname: review\n---\n",
 	})
-	reference, err := Reference(repository.Dir)
+	reference, err := skills.Reference(repository.Dir)
 	must(t, err)
 	remote := kit.Remote{CacheDir: t.TempDir()}
-	found, err := Fetch(t.Context(), reference, remote, nil)
+	found, err := skills.Fetch(t.Context(), reference, remote, nil)
 	must(t, err)
 	if got := paths(found...); !slices.Equal(got, []string{"plain:SKILL.md", "review:SKILL.md", "review:template/SKILL.md"}) || found[0].Commit != commit {
 		t.Errorf("got %q at %s", got, found[0].Commit)
 	}
-	found, err = Fetch(t.Context(), reference+"#dir=skills/a", remote, []string{"review"})
+	found, err = skills.Fetch(t.Context(), reference+"#dir=skills/a", remote, []string{"review"})
 	if got := paths(found...); err != nil || !slices.Equal(got, []string{"review:SKILL.md", "review:template/SKILL.md"}) {
 		t.Errorf("got %q, %v", got, err)
 	}
-	if _, err := Fetch(t.Context(), reference, remote, []string{"typo"}); err == nil || !strings.Contains(err.Error(), `no skill "typo"`) {
+	if _, err := skills.Fetch(t.Context(), reference, remote, []string{"typo"}); err == nil || !strings.Contains(err.Error(), `no skill "typo"`) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -75,30 +76,30 @@ func TestReadFolderTakesNothingHiddenOrOutside(t *testing.T) {
 	parent := t.TempDir()
 	kittest.WriteFiles(t, parent, map[string]string{"key": "secret", "a/SKILL.md": "", "a/.env": "secret", "a/.git/config": "secret", "a/é/b": ""})
 	must(t, os.Symlink("../key", filepath.Join(parent, "a/link")))
-	skill, leftOut, err := ReadFolder(filepath.Join(parent, "a"))
+	skill, leftOut, err := skills.ReadFolder(filepath.Join(parent, "a"))
 	if err != nil || !slices.Equal(paths(skill), []string{"a:SKILL.md", "a:é/b"}) || !slices.Equal(leftOut, []string{".env", ".git", "link"}) {
 		t.Errorf("got %q without %q, %v", paths(skill), leftOut, err)
 	}
 }
 
 func TestStoreFollowsNothingThatASandboxLeft(t *testing.T) {
-	outside, store := t.TempDir(), Store{Folder: filepath.Join(t.TempDir(), "skills")}
+	outside, store := t.TempDir(), skills.Store{Folder: filepath.Join(t.TempDir(), "skills")}
 	const private = "---\ndescription: private\n---\n"
-	kittest.WriteFiles(t, outside, map[string]string{manifest: private})
+	kittest.WriteFiles(t, outside, map[string]string{"SKILL.md": private})
 	must(t, os.MkdirAll(filepath.Join(store.Folder, "pipe"), 0o755))
-	must(t, syscall.Mkfifo(filepath.Join(store.Folder, "pipe", manifest), 0o600))
+	must(t, syscall.Mkfifo(filepath.Join(store.Folder, "pipe", "SKILL.md"), 0o600))
 	must(t, os.Symlink(outside, filepath.Join(store.Folder, "replaced")))
 	must(t, os.Symlink(outside, filepath.Join(store.Folder, "removed")))
-	if entries, err := store.List(); err != nil || !slices.Equal(entries, []Entry{{Name: "pipe"}, {Name: "removed"}, {Name: "replaced"}}) {
+	if entries, err := store.List(); err != nil || !slices.Equal(entries, []skills.Entry{{Name: "pipe"}, {Name: "removed"}, {Name: "replaced"}}) {
 		t.Errorf("got %v, %v", entries, err)
 	}
-	skill := Skill{Name: "replaced", Files: []kit.File{{Path: manifest, Mode: 0o644, Content: []byte("new")}}}
+	skill := skills.Skill{Name: "replaced", Files: []kit.File{{Path: "SKILL.md", Mode: 0o644, Content: []byte("new")}}}
 	must(t, store.Put(skill))
 	must(t, store.Remove("removed"))
 	if exists, same := store.Compare(skill); !exists || !same {
 		t.Errorf("exists %v, same %v", exists, same)
 	}
-	if content, err := os.ReadFile(filepath.Join(outside, manifest)); string(content) != private {
+	if content, err := os.ReadFile(filepath.Join(outside, "SKILL.md")); string(content) != private {
 		t.Errorf("the file outside is now %q: %v", content, err)
 	}
 	if store.Remove("..") == nil || store.Remove("../skills.json") == nil {
