@@ -88,7 +88,7 @@ func TestLoneProgramLearnsWhereItsCursorIs(t *testing.T) {
 }
 
 // stubborn prints the PIDs of a family that ignores signals. One has no parent, session or variable left.
-const stubborn = `trap '' TERM INT; sleep 600 & echo $!; (env -i setsid sleep 600 & echo $!); echo $$ ready; wait`
+const stubborn = `trap '' TERM INT; sleep 600 & echo $!; (env -i setsid sleep 600 & echo $!); echo $$ ready; exec sleep 600`
 
 func TestStoppingEndsTheWholeFamily(t *testing.T) {
 	bystander := supervise(t, "read -r", protocol.ProcessSpec{})
