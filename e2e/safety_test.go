@@ -115,7 +115,6 @@ func TestChangesAreNamedAfterReattaching(t *testing.T) {
 	first.send("touch .envrc \"$(printf 'a\\033[2J.code-workspace')\"; echo done-$((1+1))\r")
 	first.expect("done-2")
 	first.hangUp()
-	first.wait()
 	u.must("daemon", "restart")
 
 	second := u.terminal(24, 200, "run", "--name", "box")
