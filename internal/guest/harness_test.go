@@ -31,6 +31,7 @@ type sandbox struct {
 	server   *guest.Server
 	uid      int
 	folder   string
+	root     string
 	shutdown func()
 }
 
@@ -44,6 +45,7 @@ func newSandbox(t testing.TB) *sandbox {
 		s.uid, gid = 4321, 4322
 	}
 	root := t.TempDir()
+	s.root = root
 	must(t, os.Chmod(filepath.Dir(root), 0o755))
 	must(t, os.Chown(s.folder, s.uid, gid))
 	must(t, os.Mkdir(root+"/etc", 0o755))
