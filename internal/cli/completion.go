@@ -17,7 +17,8 @@ import (
 )
 
 func newCompletionCommand(a *app) *cobra.Command {
-	return &cobra.Command{
+	var terse bool
+	cmd := &cobra.Command{
 		Use:   "completion bash|zsh|fish|powershell",
 		Short: "Print a shell's completion script",
 		Long: `Print a script that completes commands, flags, sandbox names, agents and settings.
@@ -36,18 +37,24 @@ Bash needs the package bash-completion.`,
 			if err := oneOf(&shell, "bash", "zsh", "fish", "powershell").Set(args[0]); err != nil {
 				return usageError(cmd, err)
 			}
-			switch root := cmd.Root(); shell {
-			case "bash":
-				return root.GenBashCompletionV2(a.stdout, true)
-			case "zsh":
+			switch root := cmd.Root(); {
+			case shell == "bash":
+				return root.GenBashCompletionV2(a.stdout, !terse)
+			case shell == "fish":
+				return root.GenFishCompletion(a.stdout, !terse)
+			case shell == "zsh" && terse:
+				return root.GenZshCompletionNoDesc(a.stdout)
+			case shell == "zsh":
 				return root.GenZshCompletion(a.stdout)
-			case "fish":
-				return root.GenFishCompletion(a.stdout, true)
+			case terse:
+				return root.GenPowerShellCompletion(a.stdout)
 			default:
 				return root.GenPowerShellCompletionWithDesc(a.stdout)
 			}
 		},
 	}
+	cmd.Flags().BoolVar(&terse, "no-descriptions", false, "offer words without saying what they do")
+	return cmd
 }
 
 // isCompleting reports whether a shell's script is asking what could come next.

@@ -182,6 +182,7 @@ func TestCompletion(t *testing.T) {
 		"rm alpha ":                "beta " + wordsOnly,
 		"recreate alpha ":          wordsOnly,
 		"run --name ":              "alpha beta " + wordsOnly,
+		"pol":                      "policy " + wordsOnly,
 		"cp b":                     "beta: :6",
 		"cp ./":                    files,
 		"run cla":                  "claude " + wordsOnly,

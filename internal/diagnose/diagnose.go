@@ -44,7 +44,7 @@ func Run(ctx context.Context, getenv func(string) string, daemon Daemon) Report 
 			checkGuests(guest, health.Sandboxes)
 			checkCapture(capture, health.Sandboxes)
 			checkSecrets(secrets, health.Secrets)
-			checkSandboxes(sandboxes, health)
+			checkSandboxes(sandboxes, health, found.endpoint != nil)
 		}
 	}
 	return newReport(engineCheck, daemonCheck, guest, capture, secrets, disk, state, sandboxes, settings)

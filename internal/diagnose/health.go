@@ -58,7 +58,7 @@ func checkSecrets(c *Check, health api.SecretHealth) {
 }
 
 // checkSandboxes compares the state with the engines, in both directions.
-func checkSandboxes(c *Check, health api.Health) {
+func checkSandboxes(c *Check, health api.Health, engineAnswers bool) {
 	for _, box := range health.Sandboxes {
 		switch {
 		case box.Status == "missing":
@@ -79,7 +79,7 @@ func checkSandboxes(c *Check, health api.Health) {
 	for _, leftover := range health.Leftovers {
 		reportLeftover(c, leftover)
 	}
-	if c.Status == "" {
+	if c.Status == "" && (engineAnswers || len(health.Sandboxes) > 0) {
 		c.found(Pass, "", "state and engine agree on %s", count(len(health.Sandboxes), "sandbox", "sandboxes"))
 	}
 }
