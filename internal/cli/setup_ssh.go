@@ -131,10 +131,13 @@ func sshBlock(h home.Home, alias string) (sshconfig.Block, error) {
 // checkSSHClient matters because an option that ssh does not know stops it for every host.
 func (a *app) checkSSHClient(ctx context.Context) error {
 	said, err := exec.CommandContext(ctx, "ssh", "-F", os.DevNull, "-o", "KnownHostsCommand=none", "-V").CombinedOutput()
-	if errors.Is(err, exec.ErrNotFound) {
+	switch {
+	case errors.Is(err, exec.ErrNotFound):
 		a.warn("ssh is not on your PATH; install OpenSSH 8.5 or later")
-	} else if err != nil {
-		return hint.With(fmt.Errorf("your ssh does not take the option KnownHostsCommand (%w): %s", err, strings.TrimSpace(string(said))), "install OpenSSH 8.5 or later")
+	case err != nil && strings.Contains(string(said), "knownhostscommand"):
+		return hint.With(errors.New("your ssh lacks the option KnownHostsCommand"), "install OpenSSH 8.5 or later")
+	case err != nil:
+		return hint.With(fmt.Errorf("ssh does not run (%w): %s", err, strings.TrimSpace(string(said))), "make `ssh -V` work, and run this again")
 	}
 	return nil
 }
