@@ -114,7 +114,7 @@ func TestRunRmAndPruneKeepUnfetchedWork(t *testing.T) {
 	done := u.run("run", "shell", "--clone", "--rm", "--name", "busy", "--", "-c", "git commit -q --allow-empty -m work; exit 3")
 	equal(t, "exit code", done.code, 3)
 	contains(t, done.stderr, "1 unfetched commit", "sbx rm busy")
-	contains(t, u.run("prune").stderr, "1 unfetched commit")
+	contains(t, u.run("prune", "-f").stderr, "1 unfetched commit")
 	equal(t, "left", u.statusOf("idle")+" "+u.statusOf("busy")+" "+u.onHost("git remote"), "gone stopped sandbox-busy")
 	forced := u.run("rm", "-f", "busy")
 	contains(t, forced.stderr, "1 unfetched commit on main")

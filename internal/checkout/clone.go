@@ -68,7 +68,14 @@ echo "$(ask symbolic-ref --quiet HEAD)"; echo "$(ask rev-parse --quiet --verify 
 	if branch != "" {
 		onto = []string{"-B", branch}
 	}
-	_, err = sh.git(append(append([]string{"checkout", "--quiet"}, onto...), head, "--")...)
+	if _, err = sh.git(append(append([]string{"checkout", "--quiet"}, onto...), head, "--")...); err != nil {
+		return "", err
+	}
+	// Some versions of git succeed although they could not write a file.
+	missing, err := sh.git("ls-files", "--deleted")
+	if first, _, _ := strings.Cut(missing, "\n"); first != "" {
+		return "", fmt.Errorf("git could not check out %s", first)
+	}
 	return head, err
 }
 

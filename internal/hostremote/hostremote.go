@@ -123,7 +123,7 @@ func (r Remote) Add(ctx context.Context, sbx string) error {
 		{"--replace-all", "receivepack", "echo 'A sandbox takes no push. Inside it, run: git fetch host' >&2; false"},
 		{"--replace-all", "uploadpack", uploadPack},
 	} {
-		if err := r.edit(ctx, "config", "--local", edit[0], "--", r.key(edit[1]), edit[2]); err != nil {
+		if err := r.edit(ctx, edit[0], "--", r.key(edit[1]), edit[2]); err != nil {
 			return err
 		}
 	}
@@ -131,9 +131,9 @@ func (r Remote) Add(ctx context.Context, sbx string) error {
 }
 
 // edit waits a little for another git that is writing the configuration.
-func (r Remote) edit(ctx context.Context, name string, args ...string) (err error) {
+func (r Remote) edit(ctx context.Context, args ...string) (err error) {
 	for range 20 {
-		if _, err = r.Repository.Git(ctx, "", name, args...); err == nil || !strings.Contains(err.Error(), "could not lock") {
+		if _, err = r.Repository.Git(ctx, "", "config", append([]string{"--local"}, args...)...); err == nil || !strings.Contains(err.Error(), "could not lock") {
 			break
 		}
 		time.Sleep(50 * time.Millisecond)
@@ -152,7 +152,22 @@ func (r Remote) Drop(ctx context.Context) error {
 	if err != nil || settings["sbxsandbox"] != r.ID {
 		return err
 	}
-	return r.edit(ctx, "remote", "remove", r.Name())
+	deletions, err := r.Repository.Git(ctx, "", "for-each-ref", "--format=delete %(refname)", "refs/remotes/"+r.Name()+"/")
+	if err == nil && deletions != "" {
+		_, err = r.Repository.Git(ctx, deletions+"\n", "update-ref", "--no-deref", "--stdin")
+	}
+	return errors.Join(err, r.untrack(ctx), r.edit(ctx, "--remove-section", "remote."+r.Name()))
+}
+
+// untrack frees the branches whose upstream is in the sandbox.
+func (r Remote) untrack(ctx context.Context) error {
+	entries, err := r.Repository.Git(ctx, "", "config", "--local", "--null", "--list")
+	for entry := range strings.SplitSeq(entries, "\x00") {
+		if branch, tracks := strings.CutSuffix(entry, ".remote\n"+r.Name()); tracks && strings.HasPrefix(branch, "branch.") {
+			err = errors.Join(err, r.edit(ctx, "--unset-all", branch+".remote"), r.edit(ctx, "--unset-all", branch+".merge"))
+		}
+	}
+	return err
 }
 
 // SetAside moves the refs kept from an earlier sandbox of this name, which a

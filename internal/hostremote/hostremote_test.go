@@ -64,9 +64,11 @@ func TestDropLeavesTheKeptRefsAndOthersRemotes(t *testing.T) {
 		t.Errorf("the remote has %q", got)
 	}
 	sh("git update-ref refs/remotes/sandbox-a.b/main HEAD; git update-ref refs/sandboxes/a.b/main HEAD")
+	sh(`git config branch.main.remote sandbox-a.b; git config branch.main.merge refs/heads/main
+printf '#!/bin/sh\necho a hook ran >> .git/config\n' | sed "s|.git|$PWD/&|" > .git/hooks/reference-transaction; chmod +x .git/hooks/*`)
 	must(t, remote.Drop(t.Context()))
-	if sh("cat .git/config") != before {
-		t.Errorf("the configuration is now:\n%s", sh("cat .git/config"))
+	if after := sh("cat .git/config; rm .git/hooks/*"); after != before {
+		t.Errorf("the configuration is now:\n%s", after)
 	}
 	for _, want := range []string{"refs/sandboxes/a.b@1/", "refs/sandboxes/a.b@2/"} {
 		if moved, err := remote.SetAside(t.Context()); err != nil || moved != want {

@@ -23,8 +23,9 @@ import (
 const patience = 30 * time.Second
 
 // allowed holds the commands that read no work tree. No option turns off the
-// filters and diff drivers that the others would run.
-var allowed = []string{"cat-file", "config", "credential", "for-each-ref", "remote", "rev-list", "rev-parse", "update-ref", "upload-pack"}
+// filters and diff drivers that the others would run, and `git remote` ignores
+// core.hooksPath in some versions.
+var allowed = []string{"cat-file", "config", "credential", "for-each-ref", "rev-list", "rev-parse", "update-ref", "upload-pack"}
 
 var overrides = []string{
 	"--no-pager", "--no-replace-objects", "-c", "core.hooksPath=" + os.DevNull, "-c", "core.fsmonitor=",
