@@ -62,6 +62,7 @@ func answerFeed[T any](handle func(*http.Request, func(T) error) error) http.Han
 		lines, control := json.NewEncoder(w), http.NewResponseController(w)
 		// A reader that has stalled, in a pager say, must not hold up the daemon's end.
 		defer context.AfterFunc(r.Context(), func() { _ = control.SetWriteDeadline(time.Now()) })()
+		_ = control.Flush() // or a client whose daemon ends might repeat the request, and start another
 		err := handle(r, func(item T) error { return cmp.Or(lines.Encode(api.FeedLine[T]{Item: &item}), control.Flush()) })
 		switch {
 		case r.Context().Err() != nil:

@@ -7,6 +7,9 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
+
+	"github.com/google/uuid"
 
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/store"
@@ -68,8 +71,12 @@ func (d *daemon) reset(r *http.Request, request api.ResetRequest) (result api.Re
 func (d *daemon) removeUnrecorded(ctx context.Context, engine sandbox.Backend) error {
 	states, err := engine.States(ctx)
 	for key := range states {
-		id := key[:len(key)-len(filepath.Ext(key))]
-		err = errors.Join(err, sandbox.Discard(ctx, func(context.Context) (sandbox.Backend, error) { return engine, nil }, sandbox.Instance{ID: id}))
+		id, _, _ := strings.Cut(key, ".")
+		if uuid.Validate(id) != nil { // it becomes part of a path
+			continue
+		}
+		left := sandbox.Discard(ctx, func(context.Context) (sandbox.Backend, error) { return engine, nil }, sandbox.Instance{ID: id})
+		err = errors.Join(err, d.forget(ctx, id, left))
 	}
 	return err
 }

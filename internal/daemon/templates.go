@@ -47,9 +47,14 @@ func (d *daemon) templateRows(ctx context.Context, engine *docker.Backend) (rows
 	if err != nil {
 		return nil, err
 	}
-	used := map[string]bool{}
+	used, below := map[string]bool{}, map[string]string{}
+	for _, image := range images {
+		below[image.ID] = image.Below
+	}
 	for _, e := range d.sandboxes.listed() {
-		used[e.snapshot().Config.Instance.Image] = true
+		for id := e.snapshot().Config.Instance.Image; id != "" && !used[id]; id = below[id] {
+			used[id] = true
+		}
 	}
 	for _, image := range images {
 		names := image.Tags

@@ -14,6 +14,8 @@ type StoredImage struct {
 	ID string
 	// Tags and Digests are in their short form, without docker.io/library/.
 	Tags, Digests []string
+	// Below is the ID of the image that a sandbox's snapshot lies on.
+	Below string
 	// Flavor is the agent that its label names, if any.
 	Flavor  string
 	Created time.Time
@@ -30,7 +32,7 @@ func (b *Backend) Images(ctx context.Context) ([]StoredImage, error) {
 	for i, summary := range found {
 		images[i] = StoredImage{
 			ID: summary.ID, Tags: slices.DeleteFunc(summary.RepoTags, unnamed), Digests: slices.DeleteFunc(summary.RepoDigests, unnamed),
-			Flavor: summary.Labels[labelFlavor], Created: time.Unix(summary.Created, 0).UTC(), Bytes: summary.Size,
+			Below: summary.Labels[labelParent], Flavor: summary.Labels[labelFlavor], Created: time.Unix(summary.Created, 0).UTC(), Bytes: summary.Size,
 		}
 	}
 	return images, b.explain("list images", err)
