@@ -163,7 +163,7 @@ func (d *daemon) watchEphemeral(sandboxID string) {
 			return false, nil
 		case len(unfetched) > 0:
 			d.log.Info("keeping a --rm sandbox that holds unfetched work", "sandbox", e.name)
-			return true, errors.Join(e.box.Stop(ctx), d.makeLasting(ctx, e))
+			return true, errors.Join(d.stopOnRequest(ctx, e), d.makeLasting(ctx, e))
 		}
 		_, err = d.remove(ctx, e)
 		return true, err
