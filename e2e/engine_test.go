@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -97,13 +98,12 @@ func (u *user) nothingLeft(sandboxID string) {
 			left = append(left, found.Name)
 		}
 	}
-	images, err := e.ImageList(u.t.Context(), image.ListOptions{All: true})
-	check(u.t, err)
-	for _, found := range images {
-		if labelled(found.Labels, sandboxID) {
-			left = append(left, found.ID)
-		}
-	}
+	// The engine still lists an image that it is in the middle of deleting.
+	eventually(u.t, "the sandbox's images to go", func() bool {
+		images, err := e.ImageList(u.t.Context(), image.ListOptions{All: true})
+		check(u.t, err)
+		return !slices.ContainsFunc(images, func(found image.Summary) bool { return labelled(found.Labels, sandboxID) })
+	})
 	for _, path := range []string{home.Home{Folder: u.state}.SandboxFolder(sandboxID), filepath.Join(idmap.Root(), sandboxID)} {
 		if exists(path) {
 			left = append(left, path)

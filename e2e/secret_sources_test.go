@@ -85,7 +85,8 @@ func customSecretIsSwapped(t *testing.T, u *user, s secretSites) {
 
 	echoed := u.sh("box", `curl -isS -H "Authorization: Bearer $CUSTOM_KEY" -d "$CUSTOM_KEY" "`+address+`/?key=$CUSTOM_KEY"`)
 	equal(t, "the header", s.custom.lastHeader("Authorization"), "Bearer "+key)
-	equal(t, "the query", s.custom.seen()[0].URL.RawQuery, "key="+key)
+	requests := s.custom.seen()
+	equal(t, "the query", requests[len(requests)-1].URL.RawQuery, "key="+key)
 	contains(t, echoed, "echo Bearer ", "body "+placeholder)
 	echoed += u.sh("box", `curl -isS -u "alex:$CUSTOM_KEY" `+address)
 	equal(t, "inside Basic", s.custom.lastHeader("Authorization"), basicHeader("alex:"+key))

@@ -18,4 +18,8 @@ fi
 need_tools
 DOCKER_HOST=$("$scripts/engine.sh")
 export DOCKER_HOST SBX_TEST_REQUIRE=1
+# Tests send these signals, which nohup and background jobs leave ignored.
+if env --default-signal=HUP true 2>/dev/null; then
+	exec env --default-signal=HUP,INT,QUIT "$@"
+fi
 exec "$@"
