@@ -34,15 +34,18 @@ type sandboxView struct {
 	CreatedAt  time.Time `json:"created_at"`
 	LastUsedAt time.Time `json:"last_used_at"`
 	Detached   bool      `json:"detached"`
+	Ephemeral  bool      `json:"ephemeral"`
 
 	Workspace string          `json:"workspace"`
 	Clone     bool            `json:"clone"`
 	Mounts    []sandbox.Mount `json:"mounts"`
 	Hidden    []string        `json:"hidden"`
 	Private   []string        `json:"private"`
+	Skills    string          `json:"skills,omitempty"`
 
 	Image       string        `json:"image"`
 	ImageDigest string        `json:"image_digest"`
+	Runtime     string        `json:"runtime,omitempty"`
 	CPUs        float64       `json:"cpus"`
 	MemoryBytes int64         `json:"memory_bytes"`
 	Privileged  bool          `json:"privileged"`
@@ -118,6 +121,7 @@ func inspect(box api.SandboxDetail) sandboxView {
 	view := sandboxView{
 		Name: box.Name, ID: box.ID, Agent: box.Agent, Kits: []string{}, State: box.Status, Problem: box.Problem,
 		Uptime: uptime(box.StartedAt), CreatedAt: box.CreatedAt, LastUsedAt: box.LastUsedAt, Detached: box.Detached,
+		Ephemeral: box.Ephemeral, Skills: box.Skills, Runtime: box.Runtime,
 		Clone: box.Clone, Mounts: output.List(box.Mounts), Hidden: output.List(box.Shield.Hidden), Private: output.List(box.Shield.Private),
 		Image: cmp.Or(box.Template, box.Plan.Image), ImageDigest: box.ImageID, CPUs: box.Limits.CPUs, MemoryBytes: box.Limits.MemoryBytes,
 		Privileged: box.Plan.Privileged || box.Docker, Docker: box.Docker, Services: output.List(box.Services),
@@ -182,6 +186,9 @@ func (v sandboxView) rows() (rows [][]string) {
 	add("Agent", v.Agent)
 	add("Kits", v.Kits...)
 	add("State", v.State, v.Problem)
+	if v.Ephemeral {
+		add("Removed", "when its agent ends (--rm)")
+	}
 	add("Uptime", v.Uptime)
 	add("Created", v.CreatedAt.Local().Format(time.DateTime))
 	add("Last used", v.LastUsedAt.Local().Format(time.DateTime))
@@ -193,7 +200,9 @@ func (v sandboxView) rows() (rows [][]string) {
 	})...)
 	add("Hidden", v.Hidden...)
 	add("Private", v.Private...)
+	add("Skills", v.Skills)
 	add("Image", v.Image, v.ImageDigest)
+	add("Runtime", v.Runtime)
 	if v.CPUs > 0 {
 		add("CPUs", fmt.Sprint(v.CPUs))
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/filecopy"
 	"github.com/sbx/sbx/sandbox"
 )
 
@@ -158,7 +159,7 @@ func (d *daemon) attach(w http.ResponseWriter, r *http.Request) {
 	}
 	ended := make(chan struct{}, 2)
 	pipe := func(to io.Writer, from io.Reader) {
-		_, _ = io.Copy(to, from) // either side resumes from its own offsets
+		_, _ = filecopy.Pour(to, from) // either side resumes from its own offsets
 		ended <- struct{}{}
 	}
 	go pipe(process, buffered)
