@@ -23,6 +23,8 @@ const (
 	// quickRetries pass in silence, so that a restart does not write over the program's screen.
 	quickRetries = 5
 	hangUpGrace  = time.Second
+
+	saveTitle, restoreTitle = "\x1b[22;2t", "\x1b[23;2t"
 )
 
 // ErrDaemonAway is wrapped by a Dial error that waiting may mend.
@@ -93,6 +95,10 @@ func Run(ctx context.Context, options Options) (code int, err error) {
 	if a.TTY && terminal.Is(a.Stdout) {
 		screen := terminal.NewScreen(a.Stdout)
 		session.Stdout = screen
+		if a.Agent {
+			fmt.Fprint(a.Stdout, saveTitle)
+			defer fmt.Fprint(a.Stdout, restoreTitle)
+		}
 		defer func() {
 			if !exitedByItself {
 				screen.Reset()

@@ -68,7 +68,7 @@ func (p *Process) emit(kind stream.Kind, data []byte) {
 	frame := stream.NewFrame(kind, data)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for p.output.Full() {
+	for p.outputFull() {
 		abandoned := p.child.terminal != nil && p.attached == nil
 		patience := p.table.patience - time.Since(p.aloneSince)
 		switch {

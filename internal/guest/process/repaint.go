@@ -9,6 +9,14 @@ import (
 	"github.com/sbx/sbx/internal/stream"
 )
 
+// screenWindow is smaller than [stream.Window], which pays for the screen's memory.
+const screenWindow = 256 << 10
+
+// outputFull reports whether output must wait. The caller holds mu.
+func (p *Process) outputFull() bool {
+	return p.output.Full() || p.screen != nil && p.output.End()-p.output.Start() >= screenWindow
+}
+
 // follow shows output to the screen, if one is kept. The caller holds mu.
 func (p *Process) follow(output []byte) {
 	if p.screen == nil {

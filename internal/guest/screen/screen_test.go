@@ -152,3 +152,11 @@ func FuzzPaintingReproducesAnyScreen(f *testing.F) {
 		checkPainting(t, output, int(rows%40), int(columns))
 	})
 }
+
+func BenchmarkColouredLog(b *testing.B) {
+	s, output := New(50, 200), []byte(strings.Repeat("\x1b[38;2;9;9;99m12345 日本語\x1b[m "+strings.Repeat("word ", 15)+"\r\n", 100))
+	b.SetBytes(int64(len(output)))
+	for b.Loop() {
+		s.Write(output)
+	}
+}
