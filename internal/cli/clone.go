@@ -22,7 +22,7 @@ import (
 )
 
 // forcedPatience keeps a sandbox that does not answer from holding up `rm -f`.
-const forcedPatience = 5 * time.Second
+const forcedPatience = 15 * time.Second
 
 func bindClone(flags *pflag.FlagSet, clone *bool) {
 	flags.BoolVar(clone, "clone", false, "work in a private git clone of the first PATH; get its commits with: git fetch sandbox-NAME")
