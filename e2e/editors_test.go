@@ -83,6 +83,15 @@ func TestEditorsOverOpenSSH(t *testing.T) {
 	equal(t, "a command", [3]any{done.stdout, done.stderr, done.code}, [3]any{"agent hello box /home/agent input\n", "problem\n", 7})
 	contains(t, client.run("nothing.sbx", "true").stderr, "sandbox 'nothing' not found")
 
+	reader, writer, err := os.Pipe()
+	check(t, err)
+	check(t, reader.Close())
+	endless := client.command("box.sbx", "yes")
+	endless.Stdout = writer
+	_ = endless.Run()
+	check(t, writer.Close())
+	equal(t, "the code of a command that nobody reads", endless.ProcessState.ExitCode(), 141)
+
 	window := client.terminal(31, 101, "box.sbx")
 	window.send("echo $(stty size) \"$PWD\"\r")
 	window.expect("31 101 " + u.work)

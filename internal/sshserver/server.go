@@ -29,7 +29,8 @@ type Run func(context.Context, api.ProcessRequest, stream.Session) (exitCode int
 // Serve speaks SSH on in and out until the client leaves or ctx ends, and then
 // hangs up on its processes. Nobody authenticates: the client started this process.
 func Serve(ctx context.Context, in io.Reader, out io.Writer, key ssh.Signer, run Run) error {
-	config := &ssh.ServerConfig{NoClientAuth: true, ServerVersion: "SSH-2.0-sbx"}
+	// OpenSSH reports a closed output only to a server whose name begins like its own.
+	config := &ssh.ServerConfig{NoClientAuth: true, ServerVersion: "SSH-2.0-OpenSSH_compatible sbx"}
 	config.AddHostKey(key)
 	conn := join(in, out)
 	defer conn.Close()

@@ -3,9 +3,11 @@ package sshserver
 import (
 	"context"
 	"fmt"
+	"io"
 	"math"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/crypto/ssh"
 
@@ -24,6 +26,16 @@ type session struct {
 	channel ssh.Channel
 	process api.ProcessRequest
 	resize  chan stream.Size
+	// unread says that the client's own output has closed, as by `| head`.
+	unread atomic.Bool
+}
+
+// Write takes the process's standard output.
+func (s *session) Write(data []byte) (int, error) {
+	if s.unread.Load() {
+		return 0, io.ErrClosedPipe
+	}
+	return s.channel.Write(data)
 }
 
 func serveSession(ctx context.Context, opening ssh.NewChannel, run Run) {
@@ -54,6 +66,8 @@ func (s *session) apply(kind string, payload []byte) (granted bool) {
 		return s.changeWindow(payload)
 	case kind == "signal" && hasText:
 		s.signal(one.Text)
+	case kind == "eow@openssh.com":
+		s.unread.Store(true)
 	case s.process.Command != nil:
 		return false
 	case kind == "pty-req":
@@ -118,7 +132,7 @@ func size(rows, columns uint32) stream.Size {
 
 // follow ignores failed writes, which mean that the client has left.
 func (s *session) follow(run Run, process api.ProcessRequest) {
-	code, err := run(s.ctx, process, stream.Session{Stdin: s.channel, Stdout: s.channel, Stderr: s.channel.Stderr(), Resize: s.resize, Signals: s.signals})
+	code, err := run(s.ctx, process, stream.Session{Stdin: s.channel, Stdout: s, Stderr: s.channel.Stderr(), Resize: s.resize, Signals: s.signals})
 	if err != nil {
 		code = exitCannotRun
 		_, _ = fmt.Fprintf(s.channel.Stderr(), "sbx: %s\r\n", plaintext.Line(err.Error()))
