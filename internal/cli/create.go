@@ -39,7 +39,7 @@ func newCreateCommand(a *app) *cobra.Command {
 		},
 	}
 	o.bind(cmd)
-	cloudFlags(cmd.Flags(), "detach-keys")
+	refuseFlags(cmd.Flags(), "create attaches to nothing, so give it to `sbx run`", "detach-keys")
 	return cmd
 }
 

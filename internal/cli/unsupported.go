@@ -7,18 +7,19 @@ type unsupportedError string
 
 func (e unsupportedError) Error() string { return string(e) }
 
+func refuseFlags(flags *pflag.FlagSet, instead string, names ...string) {
+	for _, name := range names {
+		flags.BoolFunc(name, "", func(string) error { return unsupportedError("--" + name + " is not supported: " + instead) })
+		hide(flags, name)
+	}
+}
+
 // unsupportedFlags answers each such flag of run and create with what to do instead.
 func unsupportedFlags(flags *pflag.FlagSet) {
-	refuse := func(instead string, names ...string) {
-		for _, name := range names {
-			flags.BoolFunc(name, "", func(string) error { return unsupportedError("--" + name + " is not supported: " + instead) })
-			hide(flags, name)
-		}
-	}
-	refuse("sbx serves no models, so give the agent its own flag after --, as in: sbx run claude -- --model opus",
+	refuseFlags(flags, "sbx serves no models, so give the agent its own flag after --, as in: sbx run claude -- --model opus",
 		"model", "provider", "variant", "overflow-model", "overflow-provider")
-	refuse("profiles belong to Docker's hosted governance; set rules with `sbx policy` or --deny-network", "profile")
-	refuse("a GPU comes from the agent's kit, with sandbox.resources.gpu", "gpu")
+	refuseFlags(flags, "profiles belong to Docker's hosted governance; set rules with `sbx policy` or --deny-network", "profile")
+	refuseFlags(flags, "a GPU comes from the agent's kit, with sandbox.resources.gpu", "gpu")
 	flags.Func("static-mcp", "", func(servers string) error {
 		if servers == "none" {
 			return nil
