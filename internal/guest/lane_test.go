@@ -51,7 +51,7 @@ func TestLanes(t *testing.T) {
 		}))
 		copied, err := s.CopyIn(s.ctx, protocol.CopyIn{Path: s.folder + "/again", UID: os.Getuid(), GID: os.Getgid()}, &archive)
 		must(t, err)
-		_, err = s.Client.Run(s.ctx, shell("cat "+s.folder+"/again"), &output)
+		_, err = s.Run(s.ctx, shell("cat "+s.folder+"/again"), &output)
 		if must(t, err); copied.Bytes != size || output.Len() != size {
 			t.Fatalf("copied %d bytes and printed %d", copied.Bytes, output.Len())
 		}
