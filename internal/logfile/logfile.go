@@ -13,7 +13,7 @@ import (
 
 const pollEvery = 100 * time.Millisecond
 
-// All, as [Reader.Tail], means every line.
+// All is the [Reader.Tail] that gives every line.
 const All = -1
 
 // Reader describes one reading of a log. A missing file is an empty one.
