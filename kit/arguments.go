@@ -71,6 +71,38 @@ func (a arguments) checkDeclared(kits []*Kit) error {
 	return hint.With(err, "the arguments are %s", listSome(slices.Compact(scoped)))
 }
 
+// explainMissing adds, to the problem of an argument with no value, the given
+// key that misspells it. Such a kit never gets as far as checkDeclared.
+func (a arguments) explainMissing(sources []Source, problems spec.Problems) spec.Problems {
+	if len(a.given) == 0 {
+		return problems
+	}
+	declared, missing := map[string]bool{}, map[string]int{}
+	for _, source := range sources {
+		for _, member := range source.appendMembers(nil, false) {
+			outline, _ := parseSpec(member.Source, unbound)
+			if outline == nil {
+				continue
+			}
+			for name := range outline.Args {
+				scoped, at := outline.Name+"."+name, outline.ProblemAt("args."+name, "")
+				declared[name], declared[scoped] = true, true
+				i := slices.IndexFunc(problems, func(p spec.Problem) bool { return p.File == at.File && p.Field == at.Field })
+				if _, hasValue := a.lookup(outline.Name, name); i >= 0 && !hasValue {
+					missing[name], missing[scoped] = i, i
+				}
+			}
+		}
+	}
+	candidates := slices.Sorted(maps.Keys(missing))
+	for _, key := range slices.Sorted(maps.Keys(a.given)) {
+		if meant := closest(key, candidates); meant != "" && !declared[key] {
+			problems[missing[meant]].Message += fmt.Sprintf("; no kit declares %.140q: did you mean %s?", key, meant)
+		}
+	}
+	return problems
+}
+
 func listSome(words []string) string {
 	const most = 10
 	var quoted []string

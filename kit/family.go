@@ -111,7 +111,7 @@ func openFamilies(sources []Source, args arguments) ([]family, error) {
 		return nil, o.overspent
 	}
 	if len(o.problems) > 0 {
-		return nil, o.problems
+		return nil, args.explainMissing(sources, o.problems)
 	}
 	return families, args.checkDeclared(membersOf(families))
 }
