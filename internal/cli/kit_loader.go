@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/sbx/sbx/internal/hint"
 	"github.com/sbx/sbx/internal/signature"
 	"github.com/sbx/sbx/internal/trust"
 	"github.com/sbx/sbx/kit"
@@ -102,6 +103,14 @@ func (l *kitLoader) signers(ctx context.Context, sources ...kit.Source) func(kit
 		return func(kit.Info) string { return "NOT VERIFIED: " + err.Error() }
 	}
 	return policy.Describe(ctx, sources...)
+}
+
+// adviseDropping is for a sandbox's mixin that the policy now refuses, as after a change of keys.
+func adviseDropping(err error, stored kit.Source) error {
+	if !errors.Is(err, trust.ErrRefused) || headingOf(stored).isAgent() {
+		return err
+	}
+	return hint.With(err, "%s\nOr, to go without this mixin, name those to keep with --kit, or add --no-kits", hint.Of(err))
 }
 
 // couldNotFetch reports whether a load failed at a server, and not at the policy.

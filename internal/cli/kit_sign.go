@@ -133,7 +133,7 @@ func runKitSign(ctx context.Context, a *app, reference string, o signingOptions)
 		return err
 	}
 	payload, err := source.SignedPayload()
-	if err != nil {
+	if err := cmp.Or(err, checkNoSigningKey(source)); err != nil {
 		return err
 	}
 	signer, err := o.signer(ctx, a)

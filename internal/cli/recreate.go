@@ -109,7 +109,7 @@ func (a *app) newKitSet(ctx context.Context, stored []kit.Source, o recreateOpti
 			err = hint.With(err, "%s", strings.TrimSpace(hint.Of(err)+"\nTo keep the sandbox's own copy, add --offline"))
 		}
 		if err != nil {
-			return nil, err
+			return nil, adviseDropping(err, old)
 		}
 		kept = append(kept, source)
 	}

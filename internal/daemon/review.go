@@ -139,7 +139,7 @@ func (d *daemon) checkPlan(ctx context.Context, c *checkedRequest, plan *kit.Pla
 func (c *checkedRequest) authorise(known []string, report func(sandbox.Progress)) error {
 	const how = "review it in a terminal, or pass --yes if you trust the kits"
 	plan, consented := c.review.Plan, c.Consent != ""
-	warnings := slices.Concat(c.settings.Warnings(), plan.Warnings, credentialWarnings(plan, c.review.Credentials, consented))
+	warnings := slices.Concat(c.settings.Warnings(), c.trustWarnings(), plan.Warnings, credentialWarnings(plan, c.review.Credentials, consented))
 	switch {
 	case consented && c.Consent != c.review.Digest:
 		return errOtherPlan()

@@ -86,8 +86,7 @@ func (p Policy) checkMember(ctx context.Context, member kit.Member, declared boo
 		if err := checkDeclared(source); err != nil {
 			return err
 		}
-	}
-	if source.IsBuiltin() {
+	} else if source.IsBuiltin() { // no spec's built-in parent is stored, so a stored one is a stand-in or a copy
 		return nil
 	}
 	origin := source.Origin

@@ -85,6 +85,9 @@ func TestEachKitOfATreeNeedsASignatureOrCover(t *testing.T) {
 	swapped, standIn := load(t, child), load(t, elsewhere)
 	standIn.DeclaredAs, swapped.Parent = parent, &standIn
 	refused(t, policy.Check(t.Context(), swapped), "is not the kit that its spec names")
+	builtin := load(t, "shell")
+	builtin.DeclaredAs, builtin.Origin, swapped.Parent = parent, kit.OriginOf(parent), &builtin
+	refused(t, policy.Check(t.Context(), swapped), "not signed")
 
 	kittest.WriteFiles(t, child, map[string]string{"tools/files/home/more": ""})
 	refused(t, policy.Check(t.Context(), load(t, child)), "kit "+child+" is refused", "a file was changed")
