@@ -21,7 +21,7 @@ import (
 // keeps only a few kinds of variable, hence the prefix.
 const (
 	orgVariable   = "XDG_SBX_TEST_ORG"
-	orgFolderFlag = "-ldflags=-X github.com/sbx/sbx/internal/org.Folder=$" + orgVariable
+	orgFolderFlag = "-X github.com/sbx/sbx/internal/org.Folder=$" + orgVariable
 )
 
 // shared holds the binary, where the tests' other users can run it.
@@ -41,35 +41,48 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
-// buildSbx builds as `make build` does, but with the race detector if the
-// tests have it, and without writing to the source tree.
+// buildSbx builds as `make build` does, but without writing to the source
+// tree. If the tests have the race detector, so has the daemon.
 var buildSbx = sync.OnceValues(func() (string, error) {
-	binary, guest, overlay := filepath.Join(shared, "sbx"), filepath.Join(shared, "guest"), filepath.Join(shared, "overlay.json")
-	embedded, err := filepath.Abs("../internal/guestbin/embedded/sbx-guest-" + runtime.GOARCH)
-	if err != nil {
+	binary, guest := filepath.Join(shared, "sbx"), filepath.Join(shared, "guest")
+	if err := goBuild(nil, "-o", guest, "-ldflags=-s -w", "../cmd/sbx-guest"); err != nil {
 		return "", err
 	}
-	replacements, _ := json.Marshal(map[string]any{"Replace": map[string]string{embedded: guest}})
-	if err := os.WriteFile(overlay, replacements, 0o644); err != nil {
-		return "", err
-	}
-	buildGuest := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", guest, "../cmd/sbx-guest")
-	buildGuest.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux")
-	info, _ := debug.ReadBuildInfo()
-	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	// These flags reuse what `make test` or `make build` has compiled.
-	buildHost := exec.Command("go", "build", fmt.Sprint("-race=", race), fmt.Sprint("-trimpath=", !race), "-ldflags=-s -w",
-		"-tags=embedguest", orgFolderFlag, "-overlay", overlay, "-o", binary, "../cmd/sbx")
-	if !race {
-		buildHost.Env = append(os.Environ(), "CGO_ENABLED=0")
-	}
-	for _, build := range []*exec.Cmd{buildGuest, buildHost} {
-		if output, err := build.CombinedOutput(); err != nil {
-			return "", fmt.Errorf("%v: %w\n%s", build, err, output)
+	files := map[string]string{"../internal/guestbin/embedded/sbx-guest-" + runtime.GOARCH: guest}
+	linker := "-ldflags=-s -w " + orgFolderFlag
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		daemon := filepath.Join(shared, "sbx-race")
+		if err := goBuild(files, "-race", "-o", daemon, "-tags=embedguest", linker, "../cmd/sbx"); err != nil {
+			return "", err
 		}
+		files["../cmd/sbx/race_daemon.go"] = "testdata/race_daemon.go"
+		linker += " -X main.raceBuild=" + daemon
 	}
-	return binary, nil
+	return binary, goBuild(files, "-o", binary, "-tags=embedguest", linker, "../cmd/sbx")
 })
+
+// goBuild lays files over the source tree. Its flags reuse what `make build`
+// and `make test` have compiled.
+func goBuild(files map[string]string, args ...string) error {
+	overlay := filepath.Join(shared, "overlay.json")
+	replacements, _ := json.Marshal(map[string]any{"Replace": files})
+	if err := os.WriteFile(overlay, replacements, 0o644); err != nil {
+		return err
+	}
+	race := slices.Contains(args, "-race")
+	build := exec.Command("go", append([]string{"build", "-buildvcs=false", "-overlay", overlay, fmt.Sprint("-trimpath=", !race)}, args...)...)
+	build.Env = os.Environ()
+	if !race {
+		build.Env = append(build.Env, "CGO_ENABLED=0")
+	}
+	if slices.Contains(args, "../cmd/sbx-guest") {
+		build.Env = append(build.Env, "GOOS=linux")
+	}
+	if output, err := build.CombinedOutput(); err != nil {
+		return fmt.Errorf("%v: %w\n%s", build, err, output)
+	}
+	return nil
+}
 
 var templates sync.Map // agent -> func() result
 
