@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
@@ -115,13 +116,14 @@ func TestEditorsOverOpenSSH(t *testing.T) {
 	// A server that an editor has started ends with its connection.
 	server := client.command("box.sbx", `stat -c %U copy; exec perl -MIO::Socket::INET -e '$SIG{HUP} = sub { open F, ">hung-up"; exit };
 		$s = IO::Socket::INET->new(LocalAddr => "127.0.0.1:8000", Listen => 5); $| = 1; print "ready\n";
-		while ($c = $s->accept) { print $c uc join "", <$c>; close $c }'`)
+		while ($c = $s->accept) { if (++$n == 3) { $c->shutdown(1); print <$c> } else { print $c uc join "", <$c> } close $c }'`)
 	output, err := server.StdoutPipe()
 	check(t, err)
 	check(t, server.Start())
-	for lines, i := bufio.NewScanner(output), 0; i < 2; i++ {
+	lines := bufio.NewScanner(output)
+	for _, want := range []string{"agent", "ready"} {
 		lines.Scan()
-		equal(t, "the server's output", lines.Text(), []string{"agent", "ready"}[i])
+		equal(t, "the server's output", lines.Text(), want)
 	}
 	connect := editorsForward(client, "web", "localhost:8000")
 	for range 2 {
@@ -131,6 +133,13 @@ func TestEditorsOverOpenSSH(t *testing.T) {
 		answer, _ := io.ReadAll(conn)
 		equal(t, "through -L", string(answer), "PING")
 	}
+	late := connect()
+	_, _ = io.ReadAll(late)
+	_, _ = io.WriteString(late, "heard\n")
+	check(t, late.Close())
+	defer time.AfterFunc(time.Minute, func() { _ = output.Close() }).Stop()
+	lines.Scan()
+	equal(t, "what is sent after the service's own end", lines.Text(), "heard")
 	check(t, server.Process.Kill())
 	_ = server.Wait()
 	u.sh("box", "for i in $(seq 600); do test -e ~/hung-up && exit; sleep 0.1; done; false")

@@ -69,14 +69,15 @@ func TestResourcesReachTheEngine(t *testing.T) {
 	if created.code != 0 {
 		t.Fatal(created)
 	}
-	u.must("create", kit, "--name", "flags", "--yes", "--cpus", "1", "-m", "400m")
+	flagged := u.run("create", u.agentKit("plain", "extends: shell\nsandbox: {resources: {cpu: 0.5, memory: 300m}}"), "--name", "flags", "--yes", "--cpus", "1", "-m", "400m", "--gpu")
+	u.refused([]string{"run", "--name", "box", "--gpu"}, "+ --gpu")
 	e := openEngine(t)
 	for i, want := range [][2]int64{{5e8, 300 << 20}, {1e9, 400 << 20}} {
 		inspected, err := e.ContainerInspect(t.Context(), e.container(u.sandboxes()[i].ID))
 		check(t, err)
 		equal(t, "CPU and memory", [2]int64{inspected.HostConfig.NanoCPUs, inspected.HostConfig.Memory}, want)
 		if len(inspected.HostConfig.DeviceRequests) == 0 {
-			contains(t, created.stderr, "without the GPU")
+			contains(t, []string{created.stderr, flagged.stderr}[i], "without the GPU")
 		}
 	}
 	equal(t, "exit code past the memory limit", u.run("exec", "box", "python3", "-c", "b'x' * (600 << 20)").code, 137)

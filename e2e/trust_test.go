@@ -189,6 +189,7 @@ func TestRequiredSignatureHoldsForEveryLoad(t *testing.T) {
 	u.must("settings", "set", "kit.trustedSigners", fmt.Sprintf(`[{"key": %q}]`, team.keyFile))
 	created := u.run("create", "shell", ".", "--name", "box", "--kit", signed, "--yes")
 	contains(t, created.stderr, "Signed", "by ")
+	contains(t, u.must("create", "shell", "--kit", signed, "--dry-run"), "signed: by ")
 	equal(t, "the signed kit's file", u.sh("box", "cat ~/note"), "signed")
 	u.must("kit", "validate", pinned, "--offline")
 

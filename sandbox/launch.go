@@ -34,7 +34,7 @@ func (s *Sandbox) launchNew(ctx context.Context, backend Backend, report func(Pr
 		case mayUnmap && errors.Is(err, ErrMountUnseen):
 			s.config.Owner, whyRoot = rootOwner, "the engine cannot see an idmapped mount of the workspace"
 		case instance.Resources.GPU != "" && errors.Is(err, ErrNoGPU):
-			report(Progress{Kind: ProgressWarning, Text: "going on without the GPU that the kit asks for: " + err.Error()})
+			report(Progress{Kind: ProgressWarning, Text: "going on without the GPU that was asked for: " + err.Error()})
 			instance.Resources.GPU = ""
 		case err != nil && ctx.Err() == nil && instance.Docker != nil && instance.Docker.Optional:
 			report(Progress{Kind: ProgressWarning, Text: "going on without a Docker engine inside: " + err.Error()})

@@ -51,6 +51,8 @@ type CreateRequest struct {
 	Template string `json:"template,omitempty"`
 	// Runtime names one of the engine's container runtimes.
 	Runtime string `json:"runtime,omitempty"`
+	// GPU asks for all of the engine's GPUs.
+	GPU bool `json:"gpu,omitempty"`
 	// Pull is always, missing (the default) or never.
 	Pull string `json:"pull,omitempty"`
 	// Env holds NAME=value entries. One that names the variable of a kit's
@@ -145,6 +147,8 @@ type SandboxDetail struct {
 	CPUs        float64         `json:"cpus,omitempty"`
 	MemoryBytes int64           `json:"memory_bytes,omitempty"`
 	Shield      sandbox.Shield  `json:"shield,omitzero"`
+	// GPU is as in [CreateRequest]. Limits says what the engine could provide.
+	GPU bool `json:"gpu,omitempty"`
 	// Runtime is empty for the engine's default.
 	Runtime string `json:"runtime,omitempty"`
 	// Credentials has one entry for each of the plan's.

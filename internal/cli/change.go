@@ -51,10 +51,10 @@ func (a *app) change(ctx context.Context, box api.SandboxDetail, request api.Cha
 	if o.dryRun {
 		flags := planview.Flags{
 			Workspaces: box.Workspaces, Template: cmp.Or(request.Template, box.Template),
-			CPUs: cmp.Or(request.CPUs, box.CPUs), MemoryBytes: cmp.Or(request.MemoryBytes, box.MemoryBytes),
+			CPUs: cmp.Or(request.CPUs, box.CPUs), MemoryBytes: cmp.Or(request.MemoryBytes, box.MemoryBytes), GPU: box.GPU,
 		}
 		flags.Services, flags.Docker = box.Services, review.Docker
-		_, err := io.WriteString(a.stdout, planview.Text(review.Plan, flags)+"\n"+describeChanges(review.Changes))
+		_, err := io.WriteString(a.stdout, planview.Text(review.Plan, flags, o.loader(a).signers(ctx, kitsAfter(box, request)...))+"\n"+describeChanges(review.Changes))
 		return err
 	}
 	if request.Consent, err = a.reviewChange(ctx, box, request, review, o); err != nil {
@@ -74,6 +74,13 @@ func (a *app) change(ctx context.Context, box api.SandboxDetail, request api.Cha
 	return a.result("%s", done)
 }
 
+func kitsAfter(box api.SandboxDetail, request api.ChangeRequest) []kit.Source {
+	if request.Add == nil {
+		return request.Kits
+	}
+	return append(slices.Clone(box.Kits), *request.Add)
+}
+
 func describeChanges(changes []kit.Change) string {
 	return cmp.Or(planview.Changes(changes), "The kits are unchanged.\n")
 }
@@ -84,13 +91,9 @@ func (a *app) reviewChange(ctx context.Context, box api.SandboxDetail, request a
 	if asking || !o.quiet {
 		fmt.Fprint(a.stderr, describeChanges(review.Changes))
 		if news := needingConsent(review); review.NeedsConsent && len(news.Kits) > 0 {
-			kits := request.Kits
-			if !recreating {
-				kits = append(slices.Clone(box.Kits), *request.Add)
-			}
 			a.say("")
 			a.say("Sandbox %s would get what these kits ask for:", box.Name)
-			fmt.Fprint(a.stderr, consent.Screen(news, box.Mounts, cmp.Or(request.Template, box.Template), o.loader(a).signers(ctx, kits...)))
+			fmt.Fprint(a.stderr, consent.Screen(news, box.Mounts, cmp.Or(request.Template, box.Template), o.loader(a).signers(ctx, kitsAfter(box, request)...)))
 		}
 		fmt.Fprint(a.stderr, planview.Companions{Docker: review.Docker}.Consent())
 	}

@@ -23,6 +23,9 @@ import (
 // cleanupPatience bounds work that goes on after the user has asked sbx to end.
 const cleanupPatience = 2 * time.Minute
 
+// rootSizeVariable sizes the disk of a microVM in Docker's sbx.
+const rootSizeVariable = "DOCKER_SANDBOXES_ROOT_SIZE"
+
 func newCreateCommand(a *app) *cobra.Command {
 	var o sandboxOptions
 	cmd := &cobra.Command{
@@ -55,7 +58,7 @@ func runCreate(ctx context.Context, a *app, options sandboxOptions) error {
 		return cmp.Or(o.notNew, noAgentError())
 	}
 	if o.dryRun {
-		return a.dryRun(o, nil)
+		return a.dryRun(ctx, o, nil)
 	}
 	existing, err := a.find(ctx, o)
 	if err != nil {
@@ -81,6 +84,9 @@ func runCreate(ctx context.Context, a *app, options sandboxOptions) error {
 func (a *app) create(ctx context.Context, o *order) (box api.Sandbox, err error) {
 	if o.request.Caller, err = describeCaller(); err != nil {
 		return box, err
+	}
+	if os.Getenv(rootSizeVariable) != "" {
+		a.warn("%s is NOT enforced: a sandbox's files may fill the engine's disk; `sbx df` shows their size", rootSizeVariable)
 	}
 	for _, w := range o.workspaces {
 		if len(w.Missing) == 0 {

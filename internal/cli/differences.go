@@ -168,6 +168,9 @@ func (d *differences) compareLimits(o *order, box *api.SandboxDetail) {
 		differs("--runtime", o.runtime, o.runtime, box.Runtime, box.Runtime != "")
 		d.needsRemoval = true
 	}
+	if o.gpu && !box.GPU {
+		d.lines, d.needsRemoval = append(d.lines, "+ --gpu"), true
+	}
 	if o.cpusGiven && o.cpus != box.CPUs {
 		differs("--cpus", fmt.Sprint(o.cpus), o.cpus, box.CPUs, box.CPUs != 0)
 		d.needsRemoval = d.needsRemoval || o.cpus == 0 // recreating can change a limit, but not lift it

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"io"
 	"strings"
 
@@ -10,12 +11,12 @@ import (
 )
 
 // dryRun prints what an order would create. It asks nothing of the daemon.
-func (a *app) dryRun(o *order, agentArgs []string) error {
+func (a *app) dryRun(ctx context.Context, o *order, agentArgs []string) error {
 	if o.plan == nil {
 		return cmp.Or(o.notNew, noAgentError())
 	}
 	flags := planview.Flags{
-		Template: o.template, Runtime: o.runtime, CPUs: o.cpus, MemoryBytes: o.request.MemoryBytes,
+		Template: o.template, Runtime: o.runtime, CPUs: o.cpus, MemoryBytes: o.request.MemoryBytes, GPU: o.gpu,
 		DenyNetwork: o.request.DenyNetwork, AgentArgs: agentArgs, Publish: o.request.Publish,
 	}
 	flags.Companions = o.companions(o.plan)
@@ -34,9 +35,10 @@ func (a *app) dryRun(o *order, agentArgs []string) error {
 	for _, warning := range o.plan.Warnings {
 		a.warn("%s", warning)
 	}
+	signed := o.loader.signers(ctx, o.request.Kits...)
 	if o.format.Structured() {
-		return o.format.Encode(a.stdout, planview.Structured(o.plan, flags))
+		return o.format.Encode(a.stdout, planview.Structured(o.plan, flags, signed))
 	}
-	_, err := io.WriteString(a.stdout, planview.Text(o.plan, flags))
+	_, err := io.WriteString(a.stdout, planview.Text(o.plan, flags, signed))
 	return err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/cli/output"
 	"github.com/sbx/sbx/internal/event"
 	"github.com/sbx/sbx/internal/launcher"
 )
@@ -23,7 +24,7 @@ func newEventsCommand(a *app) *cobra.Command {
 	var o eventsOptions
 	cmd := &cobra.Command{
 		Use:     "events",
-		Short:   "Print changes to sandboxes, templates and secrets as they happen",
+		Short:   "Print changes to sandboxes, templates, secrets and rules as they happen",
 		Example: "  sbx events --json\n  sbx events --since 24h --no-follow --sandbox claude-shop",
 		Args:    arguments(0, 0),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return runEvents(cmd.Context(), a, o) },
@@ -49,6 +50,9 @@ func runEvents(ctx context.Context, a *app, o eventsOptions) (err error) {
 			return json.NewEncoder(a.stdout).Encode(e)
 		}
 		line := fmt.Sprintf("%s %s %s %s", e.Time.Local().Format(time.RFC3339), e.Type, e.Name, e.Action)
+		if e.Detail != "" {
+			line += ": " + output.Truncate(e.Detail, 100)
+		}
 		if e.Type != event.Sandbox && e.Sandbox != "" {
 			line += " (sandbox " + e.Sandbox + ")"
 		}

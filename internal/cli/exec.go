@@ -28,7 +28,10 @@ func newExecCommand(a *app) *cobra.Command {
 The command runs as the user agent, in the first workspace, without a shell.
 Flags go before SANDBOX. sbx exits with the command's own code, or with 125 if
 it could not run the command, 126 if that is not executable and 127 if it was
-not found.`,
+not found.
+
+Signals are passed on. As with docker exec, the command keeps running if sbx is
+killed with SIGKILL; "sbx stop" ends it.`,
 		Example: `  sbx exec claude-shop git status
   sbx exec -it claude-shop bash
   sbx exec -i claude-shop sh -c 'cat > notes.txt' < notes.txt`,

@@ -48,6 +48,7 @@ type sandboxView struct {
 	Runtime     string        `json:"runtime,omitempty"`
 	CPUs        float64       `json:"cpus"`
 	MemoryBytes int64         `json:"memory_bytes"`
+	GPU         string        `json:"gpu,omitempty"`
 	Privileged  bool          `json:"privileged"`
 	Docker      bool          `json:"docker"`
 	Services    []api.Service `json:"services"`
@@ -121,7 +122,7 @@ func inspect(box api.SandboxDetail) sandboxView {
 	view := sandboxView{
 		Name: box.Name, ID: box.ID, Agent: box.Agent, Kits: []string{}, State: box.Status, Problem: box.Problem,
 		Uptime: uptime(box.StartedAt), CreatedAt: box.CreatedAt, LastUsedAt: box.LastUsedAt, Detached: box.Detached,
-		Ephemeral: box.Ephemeral, Skills: box.Skills, Runtime: box.Runtime,
+		Ephemeral: box.Ephemeral, Skills: box.Skills, Runtime: box.Runtime, GPU: box.Limits.GPU,
 		Clone: box.Clone, Mounts: output.List(box.Mounts), Hidden: output.List(box.Shield.Hidden), Private: output.List(box.Shield.Private),
 		Image: cmp.Or(box.Template, box.Plan.Image), ImageDigest: box.ImageID, CPUs: box.Limits.CPUs, MemoryBytes: box.Limits.MemoryBytes,
 		Privileged: box.Plan.Privileged || box.Docker, Docker: box.Docker, Services: output.List(box.Services),
@@ -209,6 +210,7 @@ func (v sandboxView) rows() (rows [][]string) {
 	if v.MemoryBytes > 0 {
 		add("Memory", units.BytesSize(float64(v.MemoryBytes)))
 	}
+	add("GPUs", v.GPU)
 	if v.Docker {
 		add("Privileged", "yes, with a Docker engine inside")
 	} else if v.Privileged {

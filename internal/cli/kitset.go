@@ -45,6 +45,25 @@ func headingOf(source kit.Source) (h heading) {
 // isAgent knows schema version 1's word too.
 func (h heading) isAgent() bool { return h.Kind == spec.KindSandbox || h.Kind == "agent" }
 
+// kitNames lists kits with their parents and included mixins. Unlike a plan,
+// it can be had before the kits' arguments are settled.
+func kitNames(sources []kit.Source) (agents, mixins []string) {
+	for _, source := range sources {
+		members, _ := source.Members() // an oversized tree makes no plan
+		for _, member := range members {
+			switch h := headingOf(member.Source); {
+			case !h.isAgent():
+				mixins = append(mixins, h.Name)
+			case member.Source.Parent == nil && h.Extends != "": // a built-in parent is not stored
+				agents = append(agents, h.Name, h.Extends)
+			default:
+				agents = append(agents, h.Name)
+			}
+		}
+	}
+	return agents, mixins
+}
+
 func declaresArgs(source kit.Source) bool {
 	return len(headingOf(source).Args) > 0 || source.Parent != nil && declaresArgs(*source.Parent) || slices.ContainsFunc(source.Mixins, declaresArgs)
 }

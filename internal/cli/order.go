@@ -62,6 +62,7 @@ type sandboxOptions struct {
 	containerOptions
 	fetchOptions
 	runtime string
+	gpu     bool
 	serviceOptions
 	shield                                shieldOptions
 	agent, name                           string
@@ -81,6 +82,7 @@ func (o *sandboxOptions) bind(cmd *cobra.Command) {
 	o.serviceOptions.bind(flags)
 	flags.StringVar(&o.name, "name", "", "the sandbox's `NAME` (default AGENT-FOLDER)")
 	flags.StringVar(&o.runtime, "runtime", "", "use this container `RUNTIME` of the engine, such as runsc (gVisor) or kata")
+	flags.BoolVar(&o.gpu, "gpu", false, "give the sandbox all of the engine's GPUs")
 	flags.StringArrayVar(&o.kits, "kit", nil, "add this mixin `KIT` (repeatable, applied in order)")
 	o.kitArgs.Bind(flags)
 	bindClone(flags, &o.clone)
@@ -144,7 +146,7 @@ func (a *app) readOrder(ctx context.Context, options sandboxOptions, defaultPath
 	o = &order{sandboxOptions: options, agentName: options.agent}
 	o.loader = &kitLoader{app: a, offline: o.offline, quiet: o.quiet}
 	o.request = api.CreateRequest{Name: o.name, Template: o.template, Pull: o.pull, CPUs: o.cpus, Strict: o.strict}
-	o.request.Runtime = o.runtime
+	o.request.Runtime, o.request.GPU = o.runtime, o.gpu
 	if o.request.MemoryBytes, err = o.checkLimits(); err != nil {
 		return nil, err
 	}

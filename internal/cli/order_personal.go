@@ -16,7 +16,6 @@ import (
 	"github.com/sbx/sbx/internal/skills"
 	"github.com/sbx/sbx/kit"
 	"github.com/sbx/sbx/sandbox"
-	"github.com/sbx/sbx/spec"
 )
 
 // personalOptions departs, for one sandbox, from what the user gives to all.
@@ -59,7 +58,7 @@ func agentReference(word string) (string, error) {
 // addPersonal gives a new sandbox what the user's settings give to all, and says so.
 func (o *order) addPersonal(ctx context.Context) error {
 	stored, err := loadSettings()
-	if err != nil || o.plan == nil {
+	if err != nil {
 		return err
 	}
 	store, err := skillStore()
@@ -110,11 +109,9 @@ func (o *order) loadDefault(ctx context.Context, reference string) (source kit.S
 		return source, false, errors.New("it is a sandbox kit, not a mixin")
 	}
 	required := cmp.Or(h.Requires.Agent, h.Extends)
-	fits = required == "" || slices.ContainsFunc(o.plan.Kits, func(info kit.Info) bool {
-		name, _, _ := strings.Cut(info.Name, " ")
-		return info.Kind == spec.KindSandbox && name == required
-	})
-	return source, fits && !slices.ContainsFunc(o.plan.Kits, func(info kit.Info) bool { return info.Name == h.Name }), nil
+	agents, mixins := kitNames(slices.Concat([]kit.Source{*o.agentKit}, o.mixins))
+	fits = required == "" || slices.Contains(agents, required)
+	return source, fits && !slices.Contains(slices.Concat(agents, mixins), h.Name), nil
 }
 
 func (d *differences) comparePersonal(o *order, box *api.SandboxDetail) error {

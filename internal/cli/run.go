@@ -89,7 +89,7 @@ func runRun(ctx context.Context, a *app, options runOptions) (err error) {
 		if err := o.addMandatory(ctx); err != nil {
 			return err
 		}
-		return a.dryRun(o, options.agentArgs)
+		return a.dryRun(ctx, o, options.agentArgs)
 	}
 	o.request.Detached, o.request.Ephemeral = options.detach, options.remove
 	existing, err := a.find(ctx, o)

@@ -19,7 +19,6 @@ func unsupportedFlags(flags *pflag.FlagSet) {
 	refuseFlags(flags, "sbx serves no models, so give the agent its own flag after --, as in: sbx run claude -- --model opus",
 		"model", "provider", "variant", "overflow-model", "overflow-provider")
 	refuseFlags(flags, "profiles belong to Docker's hosted governance; set rules with `sbx policy` or --deny-network", "profile")
-	refuseFlags(flags, "a GPU comes from the agent's kit, with sandbox.resources.gpu", "gpu")
 	flags.Func("static-mcp", "", func(servers string) error {
 		if servers == "none" {
 			return nil

@@ -37,7 +37,7 @@ func (d *daemon) checkChange(r *http.Request, request api.ChangeRequest) (old *e
 	}
 	c.Docker = dockerAfter(request, record.Docker, record.Config.Instance)
 	c.Caller.Engine = record.Endpoint
-	c.Skills = record.Config.Instance.Skills.Mode
+	c.Skills, c.GPU = record.Config.Instance.Skills.Mode, record.GPU
 	plan, err := d.composeChange(ctx, old, request, &c)
 	if err != nil {
 		return nil, c, err

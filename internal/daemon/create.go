@@ -75,7 +75,7 @@ func (d *daemon) noteInterruption(r *http.Request, e *entry, err error) error {
 // configure fills in all that follows from the request and its plan.
 func configure(record *store.Sandbox, checked checkedRequest) {
 	plan, instance := checked.review.Plan, &record.Config.Instance
-	record.Template, record.CPUs, record.MemoryBytes = checked.Template, checked.CPUs, checked.MemoryBytes
+	record.Template, record.CPUs, record.MemoryBytes, record.GPU = checked.Template, checked.CPUs, checked.MemoryBytes, checked.GPU
 	record.Config.Plan, record.Config.Env = plan, checked.env.plain
 	instance.Mounts, instance.Volumes, instance.Privileged = checked.mounts, planVolumes(plan, checked.mounts), plan.Privileged
 	instance.Docker, instance.Privileged = checked.docker, instance.Privileged || checked.docker != nil
@@ -161,6 +161,9 @@ func planVolumes(plan *kit.Plan, mounts []sandbox.Mount) []sandbox.Volume {
 }
 
 func chooseResources(request api.CreateRequest, asked kit.Resources, engine sandbox.Engine) sandbox.Resources {
+	if request.GPU {
+		asked.GPU = "all"
+	}
 	return sandbox.Resources{
 		CPUs:        cmp.Or(request.CPUs, asked.CPU),
 		MemoryBytes: cmp.Or(request.MemoryBytes, asked.MemoryBytes, min(max(engine.MemoryBytes/2, leastDefaultMemory), mostDefaultMemory)),

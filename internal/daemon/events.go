@@ -5,12 +5,15 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/event"
+	"github.com/sbx/sbx/internal/store"
 	"github.com/sbx/sbx/secret"
 )
 
@@ -53,6 +56,24 @@ func (d *daemon) emitSandbox(e *entry, action event.Action, reason string) {
 
 func (d *daemon) emitSecret(scope *entry, key secret.Key, action event.Action) {
 	d.emit(event.Event{Type: event.Secret, Action: action, Name: key.Service, Sandbox: scope.scopeName(), SandboxID: scope.scopeID()})
+}
+
+// emitRules records the hosts that rules have and others lack.
+func (d *daemon) emitRules(action event.Action, rules, others []store.Rule) {
+	for _, rule := range rules {
+		hosts := rule.Resources
+		if i := slices.IndexFunc(others, func(other store.Rule) bool { return other.ID == rule.ID }); i >= 0 {
+			hosts = slices.DeleteFunc(slices.Clone(hosts), func(host string) bool { return slices.Contains(others[i].Resources, host) })
+		}
+		if len(hosts) == 0 {
+			continue
+		}
+		detail := string(rule.Effect) + " " + strings.Join(hosts, ",")
+		if rule.IsHTTP() { // its path may be a sandbox's text
+			detail += " for some requests"
+		}
+		d.emit(event.Event{Type: event.Rule, Action: action, Name: rule.ID, Detail: detail, Sandbox: rule.Sandbox, SandboxID: rule.SandboxID})
+	}
 }
 
 // answerFeed sends each item as it comes.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/event"
 	"github.com/sbx/sbx/internal/org"
 	"github.com/sbx/sbx/internal/store"
 	"github.com/sbx/sbx/policy"
@@ -65,10 +66,19 @@ func (d *daemon) rulesIn(file *org.File, scope *entry) []policy.Rule {
 }
 
 func (d *daemon) editRules(ctx context.Context, change func(*store.Policy) error) error {
-	if err := d.rules.edit(ctx, change); err != nil {
+	var before, after []store.Rule
+	err := d.rules.edit(ctx, func(stored *store.Policy) error {
+		before = slices.Clone(stored.Rules)
+		err := change(stored)
+		after = stored.Rules
+		return err
+	})
+	if err != nil {
 		return err
 	}
 	d.applyRules(ctx)
+	d.emitRules(event.Removed, before, after)
+	d.emitRules(event.Created, after, before)
 	return nil
 }
 

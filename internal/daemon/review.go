@@ -167,6 +167,9 @@ func (c *checkedRequest) authorise(known []string, report func(sandbox.Progress)
 			warnings = append(warnings, fmt.Sprintf("kit %s lets the sandbox reach %s, on this machine or its private network", rule.Kit, rule.Pattern))
 		}
 	}
+	if c.lacksSkills() {
+		warnings = append(warnings, "the sandbox goes without the shared skills, since its engine is not on a socket of this machine; a mixin can carry them, and --skills off ends this warning")
+	}
 	for _, warning := range warnings {
 		if !slices.Contains(known, warning) {
 			report(sandbox.Progress{Kind: sandbox.ProgressWarning, Text: warning})

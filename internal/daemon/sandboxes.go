@@ -131,7 +131,7 @@ func (d *daemon) sandboxDetail(r *http.Request) (detail api.SandboxDetail, err e
 	detail.ImageID, detail.Limits = record.Config.Instance.Image, record.Config.Instance.Resources
 	detail.Services, detail.Docker = describeServices(record.Config.Instance), record.Config.Instance.Docker != nil
 	detail.Skills = record.Config.Instance.Skills.Mode
-	detail.Runtime = record.Config.Instance.Runtime
+	detail.Runtime, detail.GPU = record.Config.Instance.Runtime, record.GPU
 	if detail.Credentials, err = d.credentialStatus(e.plan, e.id, nil); err != nil {
 		return detail, err
 	}

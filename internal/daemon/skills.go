@@ -33,8 +33,12 @@ func (d *daemon) chooseSkills(c *checkedRequest, isNew bool) error {
 
 // mountableSkills leaves the store out for an engine on another machine.
 func (c checkedRequest) mountableSkills() sandbox.Skills {
-	if c.backend.Engine().Socket == "" {
+	if c.lacksSkills() {
 		return sandbox.Skills{Mode: c.skills.Mode}
 	}
 	return c.skills
+}
+
+func (c checkedRequest) lacksSkills() bool {
+	return c.skills.Store != "" && c.backend.Engine().Socket == ""
 }

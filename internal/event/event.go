@@ -1,5 +1,5 @@
 // Package event names the changes that the daemon records. An event holds
-// names and nothing else: no value of a secret, and no text from a sandbox.
+// only names, a rule's hosts among them: no value of a secret, and no free text from a sandbox.
 package event
 
 import "time"
@@ -16,6 +16,8 @@ type Event struct {
 	// Sandbox and SandboxID are those of the sandbox concerned, if one is.
 	Sandbox   string `json:"sandbox,omitempty"`
 	SandboxID string `json:"sandbox_id,omitempty"`
+	// Detail is a rule's effect, and the hosts that it gained or lost.
+	Detail string `json:"detail,omitempty"`
 	// Reason is set where no command asked for the change.
 	Reason string `json:"reason,omitempty"`
 }
@@ -28,6 +30,7 @@ const (
 	Sandbox  Type = "sandbox"
 	Template Type = "template"
 	Secret   Type = "secret"
+	Rule     Type = "rule"
 )
 
 // Action is what happened to a thing.

@@ -52,12 +52,22 @@ func dialAndJoin(network, address string) error {
 	if _, err := os.Stdout.Write([]byte{0}); err != nil {
 		return err
 	}
+	sent := make(chan struct{})
 	go func() {
+		defer close(sent)
 		_, _ = io.Copy(conn, os.Stdin)
 		if stream, ok := conn.(duplex.Conn); ok {
 			_ = stream.CloseWrite()
 		}
 	}()
-	_, err = io.Copy(os.Stdout, conn)
-	return err
+	// The end of a process's output is told only with its exit, and the service may still be listening.
+	received := protocol.Datagrams{ReadWriteCloser: os.Stdout}
+	if _, err := io.Copy(received, conn); err != nil {
+		return err
+	}
+	if _, err := received.Write(nil); err != nil {
+		return err
+	}
+	<-sent
+	return nil
 }

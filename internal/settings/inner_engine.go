@@ -11,7 +11,7 @@ const SandboxDockerVolume = "sandbox.disk.dockerVolume"
 
 func innerEngineDefinitions() []definition {
 	return []definition{{
-		key: SandboxDockerVolume, kind: kindString, fallback: "10g",
+		key: SandboxDockerVolume, kind: kindString, fallback: "10g", variable: "DOCKER_SANDBOXES_DOCKER_SIZE",
 		description: "Size of the volume for a Docker engine inside, or 0 for no limit",
 		caveat:      "holds only where the engine keeps its data on XFS with project quotas",
 		check: func(value any) (any, error) {

@@ -60,11 +60,29 @@ func serveForward(ctx context.Context, opening ssh.NewChannel, run Run) {
 		_ = toService.Close()
 	}()
 	go func() {
-		_, _ = io.Copy(channel, fromService)
+		passOn(channel, fromService)
 		_ = channel.CloseWrite()
+		_, _ = io.Copy(io.Discard, fromService) // until the client too has sent all
 		_ = channel.Close()
 	}()
 	ssh.DiscardRequests(requests) // until the channel has closed
+}
+
+// passOn copies what [protocol.ToolDial] has received, up to its end.
+func passOn(to io.Writer, from io.ReadCloser) {
+	pieces := protocol.Datagrams{ReadWriteCloser: struct {
+		io.ReadCloser
+		io.Writer
+	}{from, io.Discard}}
+	for piece := make([]byte, protocol.MaxDatagram); ; {
+		n, err := pieces.Read(piece)
+		if n == 0 || err != nil {
+			return
+		}
+		if _, err := to.Write(piece[:n]); err != nil {
+			return
+		}
+	}
 }
 
 func destination(opening ssh.NewChannel) (network, address string, err error) {

@@ -44,10 +44,11 @@ type Sandbox struct {
 	HeadlessAgents []string `json:"headless_agents,omitempty"`
 	// Docker is the user's choice of an engine inside, if there was one.
 	Docker *bool `json:"docker,omitempty"`
-	// Template, CPUs and MemoryBytes are the user's choices, where there were any.
+	// Template, CPUs, MemoryBytes and GPU are the user's choices, where there were any.
 	Template    string  `json:"template,omitempty"`
 	CPUs        float64 `json:"cpus,omitempty"`
 	MemoryBytes int64   `json:"memory_bytes,omitempty"`
+	GPU         bool    `json:"gpu,omitempty"`
 }
 
 func encode(record Sandbox, kits []kit.Source) (definition, sources string, err error) {

@@ -18,6 +18,7 @@ type Flags struct {
 	Runtime     string   `json:"runtime,omitempty"`
 	CPUs        float64  `json:"cpus,omitempty"`
 	MemoryBytes int64    `json:"memory_bytes,omitempty"`
+	GPU         bool     `json:"gpu,omitempty"`
 	DenyNetwork []string `json:"deny_network,omitempty"`
 	Publish     []string `json:"publish,omitempty"`
 	EnvNames    []string `json:"env_names,omitempty"`
@@ -46,7 +47,7 @@ func (f File) String() string { return fmt.Sprintf("%s, mode %04o, %d bytes", f.
 
 // Structured returns a plan for encoding as JSON, with sizes and digests in
 // place of its static files' content.
-func Structured(plan *kit.Plan, flags Flags) any {
+func Structured(plan *kit.Plan, flags Flags, signed func(kit.Info) string) any {
 	// Each outer field hides the embedded one of the same name.
 	type build struct {
 		*kit.Build
@@ -55,11 +56,17 @@ func Structured(plan *kit.Plan, flags Flags) any {
 	view := struct {
 		Digest string `json:"digest"`
 		*kit.Plan
-		Build          *build `json:"build,omitempty"`
-		HomeFiles      []File `json:"home_files"`
-		WorkspaceFiles []File `json:"workspace_files"`
-		Flags          Flags  `json:"flags"`
-	}{Digest: plan.Digest(), Plan: plan, HomeFiles: Files("", plan.HomeFiles), WorkspaceFiles: Files("", plan.WorkspaceFiles), Flags: flags}
+		Build          *build            `json:"build,omitempty"`
+		HomeFiles      []File            `json:"home_files"`
+		WorkspaceFiles []File            `json:"workspace_files"`
+		Flags          Flags             `json:"flags"`
+		Signed         map[string]string `json:"signed"`
+	}{Digest: plan.Digest(), Plan: plan, HomeFiles: Files("", plan.HomeFiles), WorkspaceFiles: Files("", plan.WorkspaceFiles), Flags: flags, Signed: map[string]string{}}
+	for _, info := range plan.Kits {
+		if verdict := signed(info); verdict != "" {
+			view.Signed[info.Name] = verdict
+		}
+	}
 	if plan.Build != nil {
 		view.Build = &build{plan.Build, Files("", plan.Build.Files)}
 	}

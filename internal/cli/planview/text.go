@@ -17,13 +17,13 @@ import (
 const fromUser = "command line"
 
 // Text is a whole plan, uncut, with the origin of each item beside it. It is
-// safe to print.
-func Text(plan *kit.Plan, flags Flags) string {
+// safe to print. signed says who signed a kit.
+func Text(plan *kit.Plan, flags Flags, signed func(kit.Info) string) string {
 	p := page{plan: plan, flags: flags, width: len(fromUser)}
 	for _, info := range plan.Kits {
 		p.width = max(p.width, utf8.RuneCountInString(info.Name))
 	}
-	p.kits()
+	p.kits(signed)
 	p.image()
 	p.command()
 	p.limits()
@@ -61,12 +61,15 @@ func (p *page) block(text string) {
 	}
 }
 
-func (p *page) kits() {
+func (p *page) kits(signed func(kit.Info) string) {
 	p.heading = "Kits"
 	for _, info := range p.plan.Kits {
 		p.item(info.Name, "%s", strings.TrimPrefix(Title(info), info.Name+" "))
 		if info.Pinned != "" && info.Pinned != info.Reference {
 			p.item("", "  at %s", info.Pinned)
+		}
+		if verdict := signed(info); verdict != "" {
+			p.item("", "  signed: %s", verdict)
 		}
 	}
 	p.heading = "Arguments"
@@ -137,6 +140,9 @@ func (p *page) limits() {
 	}
 	if p.flags.MemoryBytes != 0 {
 		resources.MemoryBytes, origins.Memory = p.flags.MemoryBytes, fromUser
+	}
+	if p.flags.GPU {
+		resources.GPU, origins.GPU = "all", fromUser
 	}
 	if resources.CPU != 0 {
 		p.item(origins.CPU, "cpu %v", resources.CPU)

@@ -8,7 +8,8 @@ const (
 	// ToolSFTP serves SFTP on its standard streams, from the working directory.
 	ToolSFTP = "sftp"
 	// ToolDial takes "tcp" or "unix" and an address. Once connected it writes
-	// one byte, and then joins its standard streams to the connection.
+	// one byte, and then joins its standard streams to the connection. What it
+	// receives it writes as [Datagrams], of which an empty one is the end.
 	ToolDial = "dial"
 	// ToolLinkSkills takes an agent's folder of skills, and "whole" or "each".
 	ToolLinkSkills = "link-skills"
