@@ -56,7 +56,11 @@ func TestCloneKeepsTheAgentsWorkApartUntilItIsFetched(t *testing.T) {
 git config --global commit.gpgSign true; git config --global tag.gpgSign true; git config --global gpg.program false
 printf '#!/bin/sh\n[ -z "$SBX_HOME" ] || touch "$HOME/hook-ran"\n' > .git/hooks/reference-transaction; chmod +x .git/hooks/*`)
 	config := readFile(t, filepath.Join(u.work, ".git/config"))
-	u.create("box", "--clone", "--hide", ".env", "--kit", u.mixin("boots", `setup: {startup: [{command: [sh, -c, 'echo >> ~/boots']}]}`))
+	created := u.run("create", "shell", ".", "--name", "box", "--clone", "--hide", ".env", "-p", "127.0.0.63::8000",
+		"--kit", u.mixin("boots", `setup: {startup: [{command: [sh, -c, 'echo >> ~/boots']}]}`))
+	contains(t, created.stderr, "a password or token in "+u.work+"/.git/config: remote.origin.url\n")
+	ports := u.must("port", "ls", "box")
+	contains(t, ports, "127.0.0.63")
 	equal(t, "inside", u.sh("box", `pwd; ls -A | xargs; git branch --show-current; git remote get-url origin; cat /run/sandbox/source/README /run/sandbox/source/.env
 sudo touch /run/sandbox/source/x 2>/dev/null || echo read-only`), u.work+"\n.git README\nmain\nhttps://example.com/shop.git\nfirst\nread-only")
 
@@ -64,10 +68,12 @@ sudo touch /run/sandbox/source/x 2>/dev/null || echo read-only`), u.work+"\n.git
 	equal(t, "the host's files", u.onHost("ls; git status -s"), "README\n?? .env")
 	u.must("kit", "add", "box", u.mixin("more", ""), "--yes")
 	u.must("recreate", "box", "--yes")
+	equal(t, "the ports of the new container", u.must("port", "ls", "box"), ports)
 	equal(t, "without --clone, the same sandbox", u.must("run", "shell", ".", "--name", "box", "--", "-c", "cat feature; git config user.email"), "done\nzoe@example.com")
 	boots := u.sh("box", "until [ -e ~/boots ]; do sleep 0.1; done; wc -l < ~/boots")
 
 	u.must("stop", "box")
+	u.onHost("rm .env") // which takes a new container, but no startup command
 	u.refused([]string{"rm", "box"}, "1 unfetched commit on main", "1 stash", "1 uncommitted file: notes", "-f")
 	equal(t, "changed files", u.must("diff", "box", "--name-status"), "A\tfeature\nA\tnotes")
 	contains(t, u.must("diff", "box", "notes"), "+\x1b]0;title\a")

@@ -110,6 +110,10 @@ func TestPruneAndResetHonourUnfetchedWork(t *testing.T) {
 	contains(t, kept.stderr, "1 unfetched commit", "keeping box")
 	u.refused([]string{"reset"}, "1 unfetched commit", "box (with its unfetched work)", "-f")
 	equal(t, "what is left", u.must("ls", "-q"), "box")
+	forced := u.run("reset", "-f")
+	contains(t, forced.stderr, "1 unfetched commit")
+	contains(t, forced.stdout, "sandboxes: 1")
+	equal(t, "remotes and commits after the reset", u.onHost("git remote; git log --all --format=%s"), "work")
 }
 
 func TestDaemonCommandsAndAppNames(t *testing.T) {

@@ -71,6 +71,8 @@ git add conf; git -c user.name=a -c user.email=a@example.com commit -qm first`),
 
 	agent := func(script string) string { return u.run("run", "--name", "box", "--", "-c", script).stderr }
 	contains(t, agent("git config core.pager cat; : > .sbxignore; exit 3"), "these files changed", "\n  .sbxignore\n  .git/config\n")
+	u.safetyHost("echo conf/other > .sbxignore; touch conf/other")
+	contains(t, agent(": > .sbxignore; rm conf/other"), "can read "+u.work+"/conf/other: .sbxignore counts only at creation")
 	equal(t, "named twice", strings.Contains(agent("true"), "these files changed"), false)
 	u.refused([]string{"run", "--name", "box", "--hide", "app"}, "+ --hide: "+u.work+"/app")
 
@@ -79,8 +81,8 @@ git add conf; git -c user.name=a -c user.email=a@example.com commit -qm first`),
 }
 
 func safetyAcrossStarts(t *testing.T, u *user) {
-	u.sh("box", "echo kept > ~/note")
-	u.must("stop", "box")
+	u.sh("box", "echo kept > ~/note; touch .envrc")
+	contains(t, u.run("stop", "box").stderr, "these files changed", "\n  .envrc\n")
 	u.safetyHost("rm -r app keys node_modules; echo secret > later")
 	before := u.safetyHost(safetyListing)
 	u.refused([]string{"start", "box"}, "node_modules is missing", "mkdir -p")
@@ -91,6 +93,8 @@ func safetyAcrossStarts(t *testing.T, u *user) {
 	u.safetyHost("rm .git; mv ../moved .git")
 
 	before = u.safetyHost(safetyListing)
+	u.must("cp", "box:/home/agent/note", u.home)
+	equal(t, "after a copy from a new container", u.statusOf("box"), "stopped")
 	equal(t, "with other paths to hide", u.sh("box", safetySecrets+"; cat ~/note node_modules/own"), "kept\nown")
 	u.must("recreate", "box", "--force")
 	equal(t, "in a new container", u.sh("box", safetySecrets+"; cat node_modules/own"), "own")

@@ -188,6 +188,8 @@ type Mount struct {
 	// CloneAt, on the first mount, is the working directory: a volume with a git
 	// clone of Source. The mount itself is then read-only, at [CloneSource].
 	CloneAt string `json:"clone_at,omitempty"`
+	// Extra, on the first mount, leaves [DefaultWorkspace] the working directory.
+	Extra bool `json:"extra,omitempty"`
 }
 
 // Volume is storage that belongs to a sandbox rather than to its instance.

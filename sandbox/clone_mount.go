@@ -24,7 +24,7 @@ func checkCloneMount(mounts []Mount) error {
 		if mount.CloneAt == "" {
 			continue
 		}
-		if i > 0 || !mount.ReadOnly || mount.Target != CloneSource || mount.CloneAt != path.Clean(mount.CloneAt) {
+		if i > 0 || mount.Extra || !mount.ReadOnly || mount.Target != CloneSource || mount.CloneAt != path.Clean(mount.CloneAt) {
 			return fmt.Errorf("cannot clone %s: only the first workspace can be cloned, to a clean path, from a read-only mount at %s", mount.Source, CloneSource)
 		}
 		err := checkTarget(Mount{Source: mount.Source, Target: mount.CloneAt}, nil)

@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"context"
-	"errors"
 	"io"
 
 	"github.com/sbx/sbx/internal/filecopy"
@@ -17,7 +16,7 @@ type Copied = filecopy.Summary
 // its files to the agent. That entry becomes path; or, if path is a folder, name
 // in it, or its contents where name is empty. A stopped sandbox stays stopped.
 func (s *Sandbox) CopyIn(ctx context.Context, path, name string, archive io.Reader) (copied Copied, err error) {
-	err = s.withFiles(ctx, func(ctx context.Context, guest *client.Client) error {
+	err = s.visit(ctx, func(guest *client.Client) error {
 		copied, err = guest.CopyIn(ctx, protocol.CopyIn{Path: path, Name: name, UID: s.config.Owner.UID, GID: s.config.Owner.GID}, archive)
 		return err
 	})
@@ -27,31 +26,7 @@ func (s *Sandbox) CopyIn(ctx context.Context, path, name string, archive io.Read
 // CopyOut gives use a tar archive of path, or with follow of what a link there
 // leads to. The archive is untrusted. A stopped sandbox stays stopped.
 func (s *Sandbox) CopyOut(ctx context.Context, path string, follow bool, use func(archive io.Reader) error) error {
-	return s.withFiles(ctx, func(ctx context.Context, guest *client.Client) error {
+	return s.visit(ctx, func(guest *client.Client) error {
 		return guest.CopyOut(ctx, protocol.CopyOut{Path: path, Follow: follow}, use)
 	})
-}
-
-// withFiles starts a stopped sandbox only for as long as work takes, without
-// its startup commands and ports.
-func (s *Sandbox) withFiles(ctx context.Context, work func(context.Context, *client.Client) error) error {
-	turn, release, err := s.takeTurn(ctx)
-	if err != nil {
-		return err
-	}
-	guest, booted := s.link.current()
-	if guest == nil {
-		// A start that was given up half-way could leave the sandbox running.
-		guest, err = s.restart(s.lifetime)
-		_, booted = s.link.current() // it may only have been looking for a new daemon
-	}
-	if err == nil && !booted {
-		defer release()
-		err = work(turn, guest)
-		return errors.Join(err, s.halt(context.WithoutCancel(ctx)))
-	}
-	if release(); err != nil {
-		return err
-	}
-	return work(ctx, guest)
 }

@@ -49,7 +49,7 @@ func (s *Sandbox) isMask(cover Mount) bool { return filepath.Dir(cover.Source) =
 
 // Outdated reports that the sandbox is stopped, and that a path which it hides
 // or pins has come or gone. An instance's mounts are fixed, so it needs a new
-// one, which [Sandbox.Extend] makes from the same plan.
+// one, which [Sandbox.Refit] makes.
 func (s *Sandbox) Outdated(ctx context.Context) bool {
 	if guest, _ := s.link.current(); guest != nil {
 		return false

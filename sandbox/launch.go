@@ -3,6 +3,7 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 
 	"github.com/sbx/sbx/internal/guest/client"
@@ -13,8 +14,10 @@ import (
 // GPU where the engine turns out to lack one.
 func (s *Sandbox) launchNew(ctx context.Context, backend Backend, report func(Progress)) (*client.Client, error) {
 	instance, first := &s.config.Instance, s.previous == nil
-	if first { // later instances keep the owner of the files in the volumes
-		s.config.Owner = chooseOwner(backend.Engine().Ownership, len(instance.Mounts) > 0 || instance.Skills.writable(), os.Geteuid(), os.Getegid())
+	wanted := chooseOwner(backend.Engine().Ownership, instance.sharesFiles(), os.Geteuid(), os.Getegid())
+	// Later instances keep the numbers of the files in the volumes.
+	if first || s.config.Owner == imageOwner && !s.previous.sharesFiles() && wanted.hasImageNumbers() {
+		s.config.Owner = wanted
 	}
 	if enforcer, ok := backend.(Enforcer); ok {
 		for _, text := range enforcer.Unenforced(*instance) {
@@ -51,6 +54,25 @@ func (s *Sandbox) launchNew(ctx context.Context, backend Backend, report func(Pr
 			return nil, err
 		}
 	}
+}
+
+// sharesFiles reports whether the agent's numbers matter to the host.
+func (i Instance) sharesFiles() bool { return len(i.Mounts) > 0 || i.Skills.writable() }
+
+// CheckSharing says why a later instance cannot be given a folder of the host's.
+func (s *Sandbox) CheckSharing(ctx context.Context) error {
+	if s.config.Owner != imageOwner || s.config.Instance.sharesFiles() {
+		return nil
+	}
+	backend, err := s.host.Backend(ctx)
+	if err != nil {
+		return err
+	}
+	if wanted := chooseOwner(backend.Engine().Ownership, true, os.Geteuid(), os.Getegid()); !wanted.hasImageNumbers() {
+		return hint.With(fmt.Errorf("sandbox '%s' was made with no folder shared, so its agent is user %[2]d:%[2]d, and your files need %[3]d:%[4]d",
+			s.config.Instance.Name, agentID, wanted.UID, wanted.GID), "copy files with `sbx cp`, or create a sandbox with --mount")
+	}
+	return nil
 }
 
 func explainLaunch(err error, instance Instance) error {

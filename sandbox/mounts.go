@@ -23,6 +23,9 @@ type Protected struct {
 	Contents bool
 }
 
+// HasWorkspace reports whether the first mount is the working directory, or its clone's source.
+func HasWorkspace(mounts []Mount) bool { return len(mounts) > 0 && !mounts[0].Extra }
+
 // ResolveMounts returns the mounts with their real sources and their targets
 // filled in. It refuses one that would expose a protected path or the host's
 // system, or cover a part of the sandbox that sbx writes to.
@@ -36,7 +39,7 @@ func ResolveMounts(mounts []Mount, protected []Protected) ([]Mount, error) {
 	resolved := make([]Mount, 0, len(mounts))
 	for i, mount := range mounts {
 		var err error
-		if mount.Source, err = resolveSource(mount.Source, i == 0); err != nil {
+		if mount.Source, err = resolveSource(mount.Source, i == 0 && !mount.Extra); err != nil {
 			return nil, err
 		}
 		if err := checkExposure(mount.Source, protected); err != nil {

@@ -33,12 +33,17 @@ const (
 	OwnerByIDMap  OwnerMethod = "idmap"  // a mount shows the workspace's owner as the agent
 )
 
-var rootOwner = Owner{Method: OwnerByNumber}
+var (
+	rootOwner  = Owner{Method: OwnerByNumber}
+	imageOwner = Owner{OwnerByNumber, agentID, agentID}
+)
+
+func (o Owner) hasImageNumbers() bool { return o.UID == agentID && o.GID == agentID }
 
 func chooseOwner(ownership Ownership, hasMounts bool, hostUID, hostGID int) Owner {
 	switch {
 	case !hasMounts || ownership == OwnershipTranslated:
-		return Owner{OwnerByNumber, agentID, agentID}
+		return imageOwner
 	case ownership == OwnershipRootless:
 		return rootOwner
 	case hostUID == 0:

@@ -35,17 +35,51 @@ func (s *Sandbox) Recreate(ctx context.Context, previous Config, report func(Pro
 // only the install steps that the plan has gained, as [kit.Add] appends them.
 func (s *Sandbox) Extend(ctx context.Context, previous Config, report func(Progress), save func(Config) error) error {
 	return s.succeed(ctx, previous, func(ctx context.Context, replacer Replacer) error {
-		report(Progress{Kind: ProgressStep, Text: "Saving the files of " + previous.Instance.Name})
-		image, err := replacer.Snapshot(ctx, previous.Instance)
-		if errors.Is(err, ErrNoInstance) {
-			return hint.With(err, "make a new one first: sbx recreate %s", previous.Instance.Name)
-		} else if err != nil {
-			return fmt.Errorf("save the sandbox's files: %w", err)
+		if err := s.takeFiles(ctx, replacer, report); err != nil {
+			return err
 		}
-		s.config.Instance.Image = image.ID
 		install := s.config.Plan.Install
 		return s.apply(ctx, stages{install: install[min(len(previous.Plan.Install), len(install)):]}, report, save)
 	})
+}
+
+// Refit is [Sandbox.Extend] for an unchanged plan, which an [Sandbox.Outdated]
+// sandbox needs. It runs none of the kits' commands, and leaves the sandbox stopped.
+func (s *Sandbox) Refit(ctx context.Context, previous Config, report func(Progress), save func(Config) error) error {
+	return s.succeed(ctx, previous, func(ctx context.Context, replacer Replacer) error {
+		if err := s.takeFiles(ctx, replacer, report); err != nil {
+			return err
+		}
+		backend, err := s.host.Backend(ctx)
+		if err != nil {
+			return err
+		}
+		guest, err := s.launchNew(ctx, backend, report)
+		if err != nil {
+			return err
+		}
+		// Only its start moves a service's files to the new generation. The next start reports on it.
+		if err := s.startServices(ctx, guest, false, func(Progress) {}); err != nil {
+			return err
+		}
+		if err := s.halt(ctx); err != nil {
+			return err
+		}
+		return save(s.config)
+	})
+}
+
+// takeFiles makes the previous instance's files this one's image.
+func (s *Sandbox) takeFiles(ctx context.Context, replacer Replacer, report func(Progress)) error {
+	report(Progress{Kind: ProgressStep, Text: "Saving the files of " + s.previous.Name})
+	image, err := replacer.Snapshot(ctx, *s.previous)
+	if errors.Is(err, ErrNoInstance) {
+		return hint.With(err, "make a new one first: sbx recreate %s", s.previous.Name)
+	} else if err != nil {
+		return fmt.Errorf("save the sandbox's files: %w", err)
+	}
+	s.config.Instance.Image = image.ID
+	return nil
 }
 
 func (s *Sandbox) succeed(ctx context.Context, previous Config, work func(context.Context, Replacer) error) error {

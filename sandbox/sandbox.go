@@ -51,7 +51,7 @@ type Config struct {
 
 // Workspace returns the working directory inside the sandbox.
 func (c Config) Workspace() string {
-	if len(c.Instance.Mounts) == 0 {
+	if !HasWorkspace(c.Instance.Mounts) {
 		return DefaultWorkspace
 	}
 	if clone := ClonePath(c.Instance.Mounts); clone != "" {
@@ -117,7 +117,7 @@ type Sandbox struct {
 	lifetime context.Context
 	end      context.CancelCauseFunc
 	turn     chan struct{}
-	// visitors counts the calls of Visit under way.
+	// visitors counts the visits and copies under way.
 	visitors atomic.Int32
 
 	mu            sync.Mutex

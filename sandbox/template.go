@@ -64,6 +64,9 @@ func (s *Sandbox) scrubRules() scrub.Rules {
 	for _, mount := range config.Instance.Mounts {
 		rules.Mounts = append(rules.Mounts, mount.Target)
 	}
+	if clone := ClonePath(config.Instance.Mounts); clone != "" {
+		rules.Mounts = append(rules.Mounts, clone)
+	}
 	for _, file := range config.Plan.SetupFiles {
 		if strings.Contains(file.Content, "${WORKDIR}") { // with onlyIfMissing, it would name the old workspace
 			rules.Drop = append(rules.Drop, path.Clean(file.Path))

@@ -16,6 +16,10 @@ import (
 // that time, without its startup commands and ports, and stopped again unless
 // something else has started it meanwhile.
 func (s *Sandbox) Visit(ctx context.Context, process Process, use func(io.ReadWriteCloser) error) error {
+	return s.visit(ctx, func(guest *client.Client) error { return s.converse(ctx, guest, process, use) })
+}
+
+func (s *Sandbox) visit(ctx context.Context, work func(*client.Client) error) error {
 	_, release, err := s.takeTurn(ctx)
 	if err != nil {
 		return err
@@ -27,7 +31,7 @@ func (s *Sandbox) Visit(ctx context.Context, process Process, use func(io.ReadWr
 	s.visitors.Add(1)
 	release() // a pager may keep the visit going for hours
 	if err == nil {
-		err = s.converse(ctx, guest, process, use)
+		err = work(guest)
 	}
 	return errors.Join(err, s.endVisit())
 }

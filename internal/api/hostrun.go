@@ -9,6 +9,8 @@ import (
 type HostRunChanges struct {
 	// Files are absolute paths on the host. The sandbox may have chosen them.
 	Files []string `json:"files"`
+	// Workspace is the first one, if there is one.
+	Workspace string `json:"workspace,omitempty"`
 	// Partial says that the workspaces were too large to search in full.
 	Partial bool `json:"partial,omitempty"`
 }

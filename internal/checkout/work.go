@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/sbx/sbx/internal/plaintext"
 )
 
 // mostCommits bounds the list, newest first. Fetching a commit fetches all before it.
@@ -92,13 +94,9 @@ func (w Work) Describe(lacking map[string]bool) []string {
 }
 
 func some(names []string) string {
-	const most = 5
-	var shown []string
-	for _, name := range names[:min(len(names), most)] {
-		shown = append(shown, fmt.Sprintf("%.80s", name))
+	var shortened []string
+	for _, name := range names {
+		shortened = append(shortened, fmt.Sprintf("%.80s", name))
 	}
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(shown, ", "), len(names)-most)
-	}
-	return strings.Join(shown, ", ")
+	return plaintext.Some(shortened)
 }

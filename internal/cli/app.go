@@ -110,8 +110,7 @@ func (a *app) showNotices(notices []sandbox.Progress) {
 	}
 }
 
-// withProgress shows what operation reports.
-func (a *app) withProgress(quiet bool, operation func(report func(sandbox.Progress)) (api.Sandbox, error)) (box api.Sandbox, err error) {
+func (a *app) startProgress(quiet bool) *progress.Display {
 	options := progress.Options{Quiet: quiet, Verbose: a.debug}
 	if terminal.Is(a.stderr) && os.Getenv("TERM") != "dumb" {
 		options.Columns = func() int {
@@ -119,7 +118,21 @@ func (a *app) withProgress(quiet bool, operation func(report func(sandbox.Progre
 			return columns
 		}
 	}
-	display := progress.Start(a.stderr, options)
+	return progress.Start(a.stderr, options)
+}
+
+// withProgress is showProgress for an operation on a sandbox.
+func (a *app) withProgress(quiet bool, operation func(report func(sandbox.Progress)) (api.Sandbox, error)) (box api.Sandbox, err error) {
+	err = a.showProgress(quiet, func(report func(sandbox.Progress)) error {
+		box, err = operation(report)
+		return err
+	})
+	return box, err
+}
+
+// showProgress shows what operation reports.
+func (a *app) showProgress(quiet bool, operation func(report func(sandbox.Progress)) error) (err error) {
+	display := a.startProgress(quiet)
 	defer func() { display.Finish(err) }()
 	return operation(display.Report)
 }

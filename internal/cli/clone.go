@@ -51,7 +51,7 @@ func (o *order) applyClone() error {
 	switch {
 	case !o.clone:
 		return nil
-	case len(o.workspaces) == 0:
+	case o.folder() == "":
 		return hint.With(errors.New("--clone needs a workspace to clone"), "name the repository, as in: sbx create %s . --clone", cmp.Or(o.agent, "claude"))
 	case len(o.workspaces[0].Missing) > 0:
 		return hint.With(fmt.Errorf("cannot clone %s: it does not exist", o.folder()), "name a git checkout")
@@ -77,7 +77,7 @@ func (d *differences) compareClone(o *order, box *api.SandboxDetail) {
 }
 
 // nameUnfetched prints the work that removing the sandboxes would destroy, and
-// returns the names of those that hold any.
+// returns the names of those that hold any, or that cannot be asked.
 func (a *app) nameUnfetched(ctx context.Context, names []string, forced bool) (holders []string) {
 	if forced {
 		var cancel context.CancelFunc
@@ -97,10 +97,14 @@ func (a *app) nameUnfetched(ctx context.Context, names []string, forced bool) (h
 		}()
 	}
 	for i, name := range names {
-		// Any other failure is the removal's to report, which checks again unless forced.
 		switch got := <-answers[i]; {
+		case api.HasCode(got.err, api.CodeNotFound), errors.Is(ctx.Err(), context.Canceled): // the removal reports it
 		case errors.Is(got.err, context.DeadlineExceeded):
+			holders = append(holders, name)
 			a.warn("sandbox %s did not say in time whether it holds unfetched work", name)
+		case got.err != nil:
+			holders = append(holders, name)
+			a.warn("cannot tell whether sandbox %s holds unfetched work: %v", name, got.err)
 		case len(got.work) > 0:
 			holders = append(holders, name)
 			a.warn("sandbox %s holds work that exists nowhere else:", name)
@@ -117,7 +121,7 @@ func (a *app) nameUnfetched(ctx context.Context, names []string, forced bool) (h
 
 // keepsWork reports whether --rm has to leave a sandbox, and says why.
 func (a *app) keepsWork(ctx context.Context, box api.Sandbox) bool {
-	if len(a.nameUnfetched(ctx, []string{box.Name}, false)) == 0 {
+	if !box.Clone || len(a.nameUnfetched(ctx, []string{box.Name}, false)) == 0 {
 		return false
 	}
 	if _, err := a.daemon().Stop(ctx, box.ID); err != nil {

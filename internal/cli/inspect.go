@@ -128,7 +128,7 @@ func inspect(box api.SandboxDetail) sandboxView {
 		Privileged: box.Plan.Privileged || box.Docker, Docker: box.Docker, Services: output.List(box.Services),
 		Network: "none", Proxy: protocol.ProxyURL, Ports: []string{}, Published: output.List(box.Published), Sessions: box.Sessions,
 	}
-	if len(box.Mounts) > 0 {
+	if sandbox.HasWorkspace(box.Mounts) {
 		view.Workspace = box.Mounts[0].Source
 	}
 	for _, info := range box.Plan.Kits {

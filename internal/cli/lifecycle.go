@@ -103,7 +103,13 @@ func (a *app) showStartupFailures(ctx context.Context, name string, wait time.Du
 }
 
 func runStop(ctx context.Context, a *app, o lifecycleOptions) error {
-	return a.eachSandbox(ctx, o, "stopped", func(name string) (api.Sandbox, error) { return a.daemon().Stop(ctx, name) })
+	return a.eachSandbox(ctx, o, "stopped", func(name string) (api.Sandbox, error) {
+		box, err := a.daemon().Stop(ctx, name)
+		if err == nil { // nobody may have seen the agent exit
+			a.nameHostRunChanges(ctx, box.ID)
+		}
+		return box, err
+	})
 }
 
 func runRm(ctx context.Context, a *app, o lifecycleOptions) error {
@@ -137,6 +143,7 @@ func runRm(ctx context.Context, a *app, o lifecycleOptions) error {
 		if err := notFound[name]; err != nil {
 			return api.Sandbox{}, err
 		}
+		a.nameHostRunChanges(ctx, name)
 		if !o.force && slices.Contains(holders, name) { // the user has seen what is lost
 			return a.daemon().RemoveWithWork(ctx, name)
 		}

@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -11,7 +9,6 @@ import (
 
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/cli/workspace"
-	"github.com/sbx/sbx/internal/hint"
 	"github.com/sbx/sbx/sandbox"
 )
 
@@ -53,7 +50,11 @@ func runMount(ctx context.Context, a *app, name, argument string, request api.Mo
 	if request.Caller, err = describeCaller(); err != nil {
 		return err
 	}
-	request.Mount = extra.Mount
+	if request.Mount = extra.Mount; request.Remove {
+		if box, err := a.daemon().Sandbox(ctx, name); err == nil {
+			a.nameHostRunChanges(ctx, box.ID)
+		}
+	}
 	box, err := a.withProgress(false, func(report func(sandbox.Progress)) (api.Sandbox, error) {
 		return a.daemon().Mount(ctx, name, request, report)
 	})
@@ -73,12 +74,20 @@ func runMount(ctx context.Context, a *app, name, argument string, request api.Mo
 	return a.result("Mounted %s at %s in sandbox %s", extra.Source, workspace.Target(extra.Mount), box.Name)
 }
 
-// checkMounts refuses a --mount that would become the working directory.
-func (o *order) checkMounts(paths []string) error {
-	if len(o.mounts) == 0 || len(paths) > 0 {
-		return nil
+// parseWorkspaces keeps a --mount from becoming the working directory.
+func (o *order) parseWorkspaces(paths []string) (parsed []workspace.Workspace, err error) {
+	if len(paths) > 0 {
+		return workspace.Parse(slices.Concat(paths, o.mounts))
 	}
-	return hint.With(errors.New("--mount needs a workspace beside it"), "name the project's folder too, as in: sbx create %s . --mount HOST:PATH", cmp.Or(o.agent, "claude"))
+	for _, argument := range o.mounts {
+		extra, err := workspace.ParseExtra(argument)
+		if err != nil {
+			return nil, err
+		}
+		extra.Extra = true
+		parsed = append(parsed, extra)
+	}
+	return parsed, nil
 }
 
 // compareMounts names each --mount that an existing sandbox lacks. With a PATH,
@@ -87,7 +96,11 @@ func (d *differences) compareMounts(o *order, box *api.SandboxDetail) {
 	if len(o.paths) > 0 || len(o.mounts) == 0 {
 		return
 	}
-	for _, want := range o.request.Workspaces[1:] {
+	wanted := o.request.Workspaces
+	if sandbox.HasWorkspace(wanted) {
+		wanted = wanted[1:]
+	}
+	for _, want := range wanted {
 		if !slices.ContainsFunc(box.Mounts, func(have sandbox.Mount) bool { return workspace.Same(have, want) }) {
 			d.lines, d.needsRemoval = append(d.lines, fmt.Sprintf("+ --mount: %s (`sbx mount` can add it)", workspace.Format(want))), true
 		}

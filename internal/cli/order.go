@@ -171,11 +171,8 @@ func (a *app) readOrder(ctx context.Context, options sandboxOptions, defaultPath
 	if o.request.Publish, err = readPorts(o.publish); err != nil {
 		return nil, err
 	}
-	if err := o.checkMounts(defaultPaths); err != nil {
-		return nil, err
-	}
 	var badWorkspace error // a kit's problems come first
-	o.workspaces, badWorkspace = workspace.Parse(slices.Concat(defaultPaths, o.mounts))
+	o.workspaces, badWorkspace = o.parseWorkspaces(defaultPaths)
 	if err := o.loadKits(ctx, nil); err != nil {
 		return nil, a.adviseReattaching(ctx, o, err)
 	}
@@ -244,7 +241,7 @@ func (o *order) compose() (err error) {
 
 // folder is the first workspace's path on the host, or "".
 func (o *order) folder() string {
-	if len(o.workspaces) == 0 {
+	if len(o.workspaces) == 0 || o.workspaces[0].Extra {
 		return ""
 	}
 	return o.workspaces[0].Source

@@ -74,8 +74,8 @@ func (a *app) planPrune(ctx context.Context, filters []string) (prunePlan, error
 			a.note("keeping %s: the engine does not know when it stopped", box.Name)
 			plan.UnknownStop = append(plan.UnknownStop, box.Name)
 		case cutoff != nil && !box.StoppedAt.Before(*cutoff):
-		case a.namesUnfetchedWork(ctx, box.Name):
-			a.note("keeping %[1]s for that work; fetch it, or give it up with: sbx rm -f %[1]s", box.Name)
+		case len(a.nameUnfetched(ctx, []string{box.Name}, false)) > 0:
+			a.note("keeping %[1]s for that work; give it up with: sbx rm -f %[1]s", box.Name)
 			plan.Unfetched = append(plan.Unfetched, box.Name)
 		default:
 			box.StoppedAt = box.StoppedAt.Truncate(time.Second)
@@ -109,16 +109,4 @@ func runPrune(ctx context.Context, a *app, o pruneOptions) error {
 		return err
 	}
 	return a.eachSandbox(ctx, doomed, "removed", func(name string) (api.Sandbox, error) { return a.daemon().RemoveStopped(ctx, ids[name]) })
-}
-
-// namesUnfetchedWork takes a clone that cannot be asked about for one that has some.
-func (a *app) namesUnfetchedWork(ctx context.Context, name string) bool {
-	work, err := a.daemon().Unfetched(ctx, name)
-	if err != nil {
-		a.warn("cannot tell whether %s holds work that exists nowhere else: %v", name, err)
-	}
-	for _, line := range work {
-		a.warn("%s holds work that exists nowhere else: %s", name, line)
-	}
-	return err != nil || len(work) > 0
 }

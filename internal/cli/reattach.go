@@ -80,7 +80,7 @@ func checkIdentity(o *order, box *api.SandboxDetail) error {
 	case o.agentName != "" && o.agentName != box.Agent:
 		err = fmt.Errorf("sandbox '%s' already exists and runs %s, not %s", box.Name, box.Agent, o.agentName)
 	case len(o.paths) == 0:
-	case len(box.Mounts) == 0:
+	case !sandbox.HasWorkspace(box.Mounts):
 		err = fmt.Errorf("sandbox '%s' already exists, with no workspace", box.Name)
 	case box.Mounts[0].Source != o.folder():
 		err = fmt.Errorf("sandbox '%s' already exists and works in %s, not %s", box.Name, box.Mounts[0].Source, o.folder())

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -42,10 +43,10 @@ func runReset(ctx context.Context, a *app, force, preserveSecrets bool) error {
 		what = "every saved template and rule"
 	}
 	for _, box := range boxes {
-		if a.namesUnfetchedWork(ctx, box.Name) {
-			box.Name += " (with its unfetched work)"
-		}
 		names = append(names, box.Name)
+	}
+	for _, holder := range a.nameUnfetched(ctx, names, force) {
+		names[slices.Index(names, holder)] += " (with its unfetched work)"
 	}
 	if len(names) > 0 {
 		what = "the sandboxes " + strings.Join(names, ", ") + ", and " + what

@@ -115,6 +115,7 @@ func runRun(ctx context.Context, a *app, options runOptions) (err error) {
 		if err := a.reuse(ctx, o, existing); err != nil {
 			return err
 		}
+		a.warnOfUnhidden(existing)
 		box, launch.Env = existing.Sandbox, o.request.Env
 		if o.pull == "always" {
 			a.note("sandbox %[1]s exists, so nothing is pulled; for a new image, run: sbx recreate %[1]s --pull always", box.Name)
@@ -130,7 +131,7 @@ func runRun(ctx context.Context, a *app, options runOptions) (err error) {
 		a.showStartupFailures(ctx, box.ID, startupWait)
 		return a.result("%s", box.ID)
 	}
-	defer a.nameHostRunChanges(ctx, box)
+	defer a.nameHostRunChanges(ctx, box.ID)
 	defer a.showStartupFailures(ctx, box.ID, 0)
 	return a.launchAgent(ctx, box, launch, keys, o.quiet)
 }

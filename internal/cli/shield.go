@@ -21,6 +21,8 @@ const (
 	// hostRunPatience is well above the time that the daemon gives its search.
 	hostRunPatience = 10 * time.Second
 	hostRunLines    = 40
+	// unhiddenPatience keeps a huge workspace from holding up the agent.
+	unhiddenPatience = time.Second
 )
 
 type shieldOptions struct{ hidden, private []string }
@@ -68,7 +70,7 @@ func (d *differences) compareShield(o *order, box *api.SandboxDetail) error {
 	want, err := o.shield.locate(box.Mounts)
 	lacks := func(flag string, wanted, have []string) {
 		for _, name := range wanted {
-			if !slices.ContainsFunc(have, func(outer string) bool { return strings.HasPrefix(name+"/", outer+"/") }) {
+			if !liesIn(have, name) {
 				d.lines, d.needsRemoval = append(d.lines, "+ "+flag+": "+name), true
 			}
 		}
@@ -78,14 +80,31 @@ func (d *differences) compareShield(o *order, box *api.SandboxDetail) error {
 	return err
 }
 
-// nameHostRunChanges warns of changed files that the host may run, also after a signal.
-func (a *app) nameHostRunChanges(ctx context.Context, box api.Sandbox) {
-	if !slices.ContainsFunc(box.Workspaces, func(name string) bool { return !strings.HasSuffix(name, ":ro") }) {
-		return
+// warnOfUnhidden names what .sbxignore has come to match since a sandbox was made.
+func (a *app) warnOfUnhidden(box *api.SandboxDetail) {
+	found := make(chan []string, 1)
+	go func() {
+		now, _ := shield.Resolve(sandbox.Shield{Private: box.Shield.Private}, box.Mounts) // the agent may have spoilt the file
+		found <- slices.DeleteFunc(now.Hidden, func(name string) bool { return liesIn(box.Shield.Hidden, name) })
+	}()
+	select {
+	case names := <-found:
+		if len(names) > 0 {
+			a.warn("sandbox %[1]s can read %[2]s: .sbxignore counts only at creation. To hide more, remove it with `sbx rm %[1]s` and make a new one", box.Name, plaintext.Some(names))
+		}
+	case <-time.After(unhiddenPatience):
 	}
+}
+
+func liesIn(folders []string, name string) bool {
+	return slices.ContainsFunc(folders, func(outer string) bool { return strings.HasPrefix(name+"/", outer+"/") })
+}
+
+// nameHostRunChanges warns of changed files that the host may run, also after a signal.
+func (a *app) nameHostRunChanges(ctx context.Context, sandboxName string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), hostRunPatience)
 	defer cancel()
-	changes, err := a.runningDaemon().HostRunChanges(ctx, box.ID)
+	changes, err := a.runningDaemon().HostRunChanges(ctx, sandboxName)
 	if err != nil && !daemonIsAway(err) && !api.HasCode(err, api.CodeNotFound) {
 		a.warn("could not look for changed files that this machine may run: %v", err)
 	}
@@ -99,7 +118,10 @@ func (a *app) nameHostRunChanges(ctx context.Context, box api.Sandbox) {
 			a.say("  and %d more", len(changes.Files)-i)
 			break
 		}
-		a.say("  %s", plaintext.Line(strings.TrimPrefix(name, box.Workspaces[0]+string(filepath.Separator))))
+		if relative, inside := strings.CutPrefix(name, changes.Workspace+string(filepath.Separator)); inside && changes.Workspace != "" {
+			name = relative
+		}
+		a.say("  %s", plaintext.Line(name))
 	}
 	if changes.Partial {
 		a.note("the workspace is too large to search in full for files that this machine may run; its deepest folders were left out")

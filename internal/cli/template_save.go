@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/hint"
 	"github.com/sbx/sbx/internal/plaintext"
+	"github.com/sbx/sbx/sandbox"
 	"github.com/sbx/sbx/sandbox/docker"
 )
 
@@ -51,23 +53,40 @@ func runTemplateSave(ctx context.Context, a *app, request api.TemplateRequest, f
 		defer os.Remove(draft.Name())
 		defer draft.Close()
 	}
-	a.say("Saving the files of %s", request.Sandbox)
-	saved, err := a.daemon().SaveTemplate(ctx, request)
-	if err != nil {
-		return err
-	}
-	if draft != nil {
+	var saved api.Template
+	err = a.showProgress(false, func(report func(sandbox.Progress)) (err error) {
+		report(sandbox.Progress{Kind: sandbox.ProgressStep, Text: "Saving the files of " + request.Sandbox})
+		if saved, err = a.daemon().SaveTemplate(ctx, request); err != nil || draft == nil {
+			return err
+		}
+		report(sandbox.Progress{Kind: sandbox.ProgressStep, Text: "Writing " + file})
 		request.Reference = saved.Repository + ":" + saved.Tag
-		if err = errors.Join(a.daemon().ExportTemplate(ctx, request, draft), draft.Close()); err == nil {
+		if err = errors.Join(a.daemon().ExportTemplate(ctx, request, io.MultiWriter(draft, &byteCounter{report: report})), draft.Close()); err == nil {
 			err = os.Rename(draft.Name(), file)
 		}
 		if err != nil {
 			return hint.With(fmt.Errorf("the template is saved, but writing %s failed: %w", file, err), "check that the disk has room, and try again")
 		}
+		return nil
+	})
+	if err != nil {
+		return err
 	}
 	err = a.result("Template %s:%s saved (%s)", saved.Repository, saved.Tag, humanSize(saved.Size))
 	a.say("Use it with: sbx run AGENT %s", plaintext.ShellWords("--template", request.Reference))
 	return err
+}
+
+// byteCounter reports how much has been written to it.
+type byteCounter struct {
+	report func(sandbox.Progress)
+	done   int64
+}
+
+func (c *byteCounter) Write(data []byte) (int, error) {
+	c.done += int64(len(data))
+	c.report(sandbox.Progress{Kind: sandbox.ProgressTransfer, Done: c.done})
+	return len(data), nil
 }
 
 // draftBeside lets a file be replaced only by a whole archive.
@@ -101,7 +120,12 @@ func runTemplateLoad(ctx context.Context, a *app, file string) error {
 	if info, err := archive.Stat(); err == nil && info.IsDir() {
 		return hint.With(fmt.Errorf("%s is a folder", file), "give an archive that `sbx template save -o` or `docker save` wrote")
 	}
-	loaded, err := a.daemon().LoadTemplate(ctx, engine, archive)
+	var loaded []string
+	err = a.showProgress(false, func(report func(sandbox.Progress)) (err error) {
+		report(sandbox.Progress{Kind: sandbox.ProgressStep, Text: "Loading " + file})
+		loaded, err = a.daemon().LoadTemplate(ctx, engine, io.TeeReader(archive, &byteCounter{report: report}))
+		return err
+	})
 	if err != nil {
 		return fmt.Errorf("%s: %w", file, err)
 	}

@@ -138,13 +138,9 @@ func (d *daemon) change(r *http.Request, request api.ChangeRequest, report func(
 func (d *daemon) successor(previous store.Sandbox, checked checkedRequest, report func(sandbox.Progress)) store.Sandbox {
 	record := previous
 	record.StoppedAt = time.Time{}
-	record.Phase, record.Unpruned, record.Config.Owner = store.Creating, true, sandbox.Owner{}
+	d.nextGeneration(&record)
 	configure(&record, checked)
 	instance := &record.Config.Instance
-	instance.Generation++
-	if instance.SocketFolder != "" {
-		instance.SocketFolder = d.socketFolder(*instance)
-	}
 	for _, volume := range previous.Config.Instance.Volumes {
 		samePath := func(other sandbox.Volume) bool { return path.Clean(other.Path) == path.Clean(volume.Path) }
 		if volume.Tmpfs || slices.ContainsFunc(instance.Volumes, samePath) {
@@ -156,6 +152,16 @@ func (d *daemon) successor(previous store.Sandbox, checked checkedRequest, repor
 		}
 	}
 	return record
+}
+
+// nextGeneration makes a record that of a container which is yet to be made.
+func (d *daemon) nextGeneration(record *store.Sandbox) {
+	record.Phase, record.Unpruned, record.Config.Owner = store.Creating, true, sandbox.Owner{}
+	instance := &record.Config.Instance
+	instance.Generation++
+	if instance.SocketFolder != "" {
+		instance.SocketFolder = d.socketFolder(*instance)
+	}
 }
 
 // replace puts next in old's place while build makes its container. Unless

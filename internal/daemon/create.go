@@ -151,7 +151,7 @@ func planVolumes(plan *kit.Plan, mounts []sandbox.Mount) []sandbox.Volume {
 	for _, volume := range plan.Volumes {
 		volumes = append(volumes, sandbox.Volume{Path: volume.Path, Tmpfs: volume.Tmpfs, SizeBytes: volume.SizeBytes, Mode: volume.Mode})
 	}
-	if len(mounts) == 0 && !slices.ContainsFunc(volumes, func(v sandbox.Volume) bool { return v.Path == sandbox.DefaultWorkspace }) {
+	if !sandbox.HasWorkspace(mounts) && !slices.ContainsFunc(volumes, func(v sandbox.Volume) bool { return v.Path == sandbox.DefaultWorkspace }) {
 		volumes = append(volumes, sandbox.Volume{Path: sandbox.DefaultWorkspace})
 	}
 	if clone := sandbox.ClonePath(mounts); clone != "" {

@@ -41,7 +41,7 @@ func uploadPackProcess(r *http.Request, config sandbox.Config) (sandbox.Process,
 
 func diffProcess(r *http.Request, config sandbox.Config) (sandbox.Process, error) {
 	var masked []string
-	if mounts := config.Instance.Mounts; len(mounts) > 0 && mounts[0].CloneAt == "" {
+	if mounts := config.Instance.Mounts; sandbox.HasWorkspace(mounts) && mounts[0].CloneAt == "" {
 		for _, name := range slices.Concat(config.Shield.Hidden, config.Shield.Private) {
 			if relative, inside := strings.CutPrefix(name, mounts[0].Source+"/"); inside {
 				masked = append(masked, relative)
@@ -56,22 +56,10 @@ func diffProcess(r *http.Request, config sandbox.Config) (sandbox.Process, error
 	return sandbox.Process{Command: command}, nil
 }
 
-// readyToVisit is [daemon.readyToStart], but leaves a stopped sandbox stopped.
-func (d *daemon) readyToVisit(ctx context.Context, name string) (*entry, error) {
-	e, err := d.sandboxes.ready(ctx, name)
-	if err != nil || !e.box.Outdated(ctx) {
-		return e, err
-	}
-	if e, err = d.readyToStart(ctx, name, func(sandbox.Progress) {}); err != nil || e.sessions.Load() > 0 {
-		return e, err
-	}
-	return e, e.box.Stop(context.WithoutCancel(ctx))
-}
-
 // serveGit joins the client to a process that ends when the client leaves.
 func (d *daemon) serveGit(visits *visits, describe func(*http.Request, sandbox.Config) (sandbox.Process, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		e, err := d.readyToVisit(r.Context(), r.PathValue("name"))
+		e, err := d.readyToStart(r.Context(), r.PathValue("name"), func(sandbox.Progress) {})
 		if err != nil {
 			writeError(w, err)
 			return
@@ -152,7 +140,7 @@ func (d *daemon) unfetched(ctx context.Context, e *entry) []string {
 	defer cancel()
 	var work checkout.Work
 	var lacking map[string]bool
-	e, err := d.readyToVisit(ctx, e.id)
+	e, err := d.readyToStart(ctx, e.id, func(sandbox.Progress) {})
 	if err == nil {
 		err = e.box.Visit(ctx, sandbox.Process{Command: checkout.Survey()}, func(conn io.ReadWriteCloser) error {
 			output, err := stream.Collect(ctx, conn)

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sbx/sbx/internal/api"
@@ -35,8 +36,8 @@ func (d *daemon) baselinePath(e *entry) string {
 	return filepath.Join(d.home.SandboxFolder(e.id), "host-run.json")
 }
 
-func writableFolders(e *entry) (folders []string) {
-	for _, mount := range e.snapshot().Config.Instance.Mounts {
+func writableFolders(config sandbox.Config) (folders []string) {
+	for _, mount := range config.Instance.Mounts {
 		if !mount.ReadOnly {
 			folders = append(folders, mount.Source)
 		}
@@ -44,10 +45,10 @@ func writableFolders(e *entry) (folders []string) {
 	return folders
 }
 
-func searchHostRun(ctx context.Context, e *entry) hostrun.Snapshot {
+func searchHostRun(ctx context.Context, config sandbox.Config) hostrun.Snapshot {
 	ctx, cancel := context.WithTimeout(ctx, hostRunPatience)
 	defer cancel()
-	return hostrun.Take(ctx, writableFolders(e), e.snapshot().Config.Shield.Private)
+	return hostrun.Take(ctx, writableFolders(config), config.Shield.Private)
 }
 
 func (d *daemon) saveBaseline(e *entry, snapshot hostrun.Snapshot) {
@@ -62,16 +63,40 @@ func (d *daemon) saveBaseline(e *entry, snapshot hostrun.Snapshot) {
 
 // ensureBaseline takes the first one before the sandbox's first command.
 func (d *daemon) ensureBaseline(ctx context.Context, e *entry) {
-	if _, err := os.Stat(d.baselinePath(e)); errors.Is(err, fs.ErrNotExist) && len(writableFolders(e)) > 0 {
-		d.saveBaseline(e, searchHostRun(ctx, e))
+	if _, err := os.Stat(d.baselinePath(e)); errors.Is(err, fs.ErrNotExist) && len(writableFolders(e.snapshot().Config)) > 0 {
+		d.saveBaseline(e, searchHostRun(ctx, e.snapshot().Config))
 	}
+}
+
+// extendBaseline takes in the folders that a sandbox is about to get, whose
+// files would otherwise all count as changed.
+func (d *daemon) extendBaseline(ctx context.Context, e *entry, next sandbox.Config) {
+	var before baseline
+	if data, err := os.ReadFile(d.baselinePath(e)); err != nil || json.Unmarshal(data, &before) != nil || before.Version != baselineVersion || before.Files == nil {
+		return
+	}
+	had := writableFolders(e.snapshot().Config)
+	isOld := func(name string) bool {
+		return slices.ContainsFunc(had, func(folder string) bool { return strings.HasPrefix(name+"/", folder+"/") })
+	}
+	next.Instance.Mounts = slices.DeleteFunc(slices.Clone(next.Instance.Mounts), func(mount sandbox.Mount) bool { return isOld(mount.Source) })
+	for name, fingerprint := range searchHostRun(ctx, next).Files {
+		if !isOld(name) {
+			before.Files[name] = fingerprint
+		}
+	}
+	d.saveBaseline(e, before.Snapshot)
 }
 
 func (d *daemon) hostRunChanges(r *http.Request) (api.HostRunChanges, error) {
 	changes := api.HostRunChanges{Files: []string{}}
-	e, err := d.sandboxes.ready(r.Context(), r.PathValue("name"))
-	if err != nil || len(writableFolders(e)) == 0 {
+	e, err := d.sandboxes.find(r.PathValue("name"))
+	if err != nil || len(writableFolders(e.snapshot().Config)) == 0 {
 		return changes, err
+	}
+	config := e.snapshot().Config
+	if sandbox.HasWorkspace(config.Instance.Mounts) {
+		changes.Workspace = config.Instance.Mounts[0].Source
 	}
 	// Without a usable baseline every such file is named, which errs on the safe side.
 	var before baseline
@@ -82,11 +107,9 @@ func (d *daemon) hostRunChanges(r *http.Request) (api.HostRunChanges, error) {
 	if json.Unmarshal(data, &before) == nil && before.Version > baselineVersion {
 		return changes, fmt.Errorf("%s is from a newer release of sbx", d.baselinePath(e))
 	}
-	agents, unsure := e.box.Labelled(r.Context(), agentLabel)
-	finished := unsure == nil && !slices.ContainsFunc(agents, func(agent sandbox.ProcessState) bool { return !agent.Exited })
-	now := searchHostRun(r.Context(), e)
+	now := searchHostRun(r.Context(), config)
 	changes.Files, changes.Partial = append(changes.Files, now.ChangedSince(before.Snapshot)...), now.Partial
-	if finished && len(changes.Files) > 0 && r.Context().Err() == nil {
+	if len(changes.Files) > 0 && agentsHaveEnded(r.Context(), e) && r.Context().Err() == nil {
 		if now.Partial { // what this search missed must still be compared by the next
 			now.Taken = before.Taken
 			for name, fingerprint := range before.Files {
@@ -98,4 +121,15 @@ func (d *daemon) hostRunChanges(r *http.Request) (api.HostRunChanges, error) {
 		d.saveBaseline(e, now)
 	}
 	return changes, nil
+}
+
+// agentsHaveEnded is false for a sandbox that does not say so at once.
+func agentsHaveEnded(ctx context.Context, e *entry) bool {
+	if !e.isSettled() || e.box == nil {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, hostRunPatience)
+	defer cancel()
+	agents, err := e.box.Labelled(ctx, agentLabel)
+	return err == nil && !slices.ContainsFunc(agents, func(agent sandbox.ProcessState) bool { return !agent.Exited })
 }

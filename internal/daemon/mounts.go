@@ -5,8 +5,10 @@ import (
 	"context"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/event"
 	"github.com/sbx/sbx/internal/shield"
 	"github.com/sbx/sbx/internal/store"
 	"github.com/sbx/sbx/sandbox"
@@ -32,32 +34,37 @@ func (d *daemon) changeMounts(r *http.Request, request api.MountRequest, report 
 	if slices.Equal(record.Config.Instance.Mounts, previous.Config.Instance.Mounts) {
 		return survey(ctx, []*entry{old})[0], nil
 	}
-	if err := checkUnused(old, request.Force); err != nil {
+	if err := cmp.Or(old.box.CheckSharing(ctx), checkUnused(old, request.Force)); err != nil {
 		return api.Sandbox{}, err
 	}
 	report(sandbox.Progress{Kind: sandbox.ProgressNotice, Text: "sandbox " + old.name + " restarts in a new container: its files stay, and its processes end"})
-	next, err := d.remount(ctx, old, record, report)
+	if mounts := record.Config.Instance.Mounts; len(mounts) > len(previous.Config.Instance.Mounts) {
+		warnOfGitLogins(ctx, mounts[len(mounts)-1:], report)
+	}
+	record.StoppedAt = time.Time{}
+	d.extendBaseline(ctx, old, record.Config)
+	next, err := d.remount(ctx, old, record, report, func(ctx context.Context, next *entry, previous sandbox.Config) error {
+		return next.box.Extend(ctx, previous, report, d.saver(ctx, next, nil))
+	})
 	if err != nil {
 		return api.Sandbox{}, err
 	}
+	d.emitSandbox(next, event.Recreated, "its mounts changed")
 	return summarise(next, string(sandbox.StateRunning)), nil
 }
 
 // remount gives a sandbox a container as record describes it, with the old one's files.
-func (d *daemon) remount(ctx context.Context, old *entry, record store.Sandbox, report func(sandbox.Progress)) (*entry, error) {
+func (d *daemon) remount(ctx context.Context, old *entry, record store.Sandbox, report func(sandbox.Progress),
+	build func(ctx context.Context, next *entry, previous sandbox.Config) error,
+) (*entry, error) {
 	previous := old.snapshot().Config
-	record.Phase, record.Unpruned, record.Config.Owner = store.Creating, true, sandbox.Owner{}
-	instance := &record.Config.Instance
-	instance.Generation++
-	if instance.SocketFolder != "" {
-		instance.SocketFolder = d.socketFolder(*instance)
-	}
+	d.nextGeneration(&record)
 	next := d.newEntry(record)
 	err := d.replace(ctx, old, next, report, func(ctx context.Context) error {
 		if err := d.openSandbox(next, record.Config); err != nil {
 			return err
 		}
-		return next.box.Extend(ctx, previous, report, d.saver(ctx, next, nil))
+		return build(ctx, next, previous)
 	})
 	if err != nil {
 		return nil, err
@@ -70,9 +77,7 @@ func (d *daemon) remount(ctx context.Context, old *entry, record store.Sandbox, 
 // is mounted at that place already may change between read-only and writable.
 func withMount(config *sandbox.Config, added sandbox.Mount, protected []sandbox.Protected) (err error) {
 	instance := &config.Instance
-	if len(instance.Mounts) == 0 { // who agent is inside was settled without one
-		return refuse(api.CodeInvalid, "copy files with `sbx cp`, or create a sandbox with a PATH", "sandbox '%s' has no workspace, so it cannot get a mount", instance.Name)
-	}
+	added.Extra = !sandbox.HasWorkspace(instance.Mounts)
 	mounts := slices.Clone(instance.Mounts)
 	same := slices.IndexFunc(mounts, func(m sandbox.Mount) bool {
 		return m.Source == added.Source && m.Target == cmp.Or(added.Target, added.Source)
@@ -80,7 +85,7 @@ func withMount(config *sandbox.Config, added sandbox.Mount, protected []sandbox.
 	switch {
 	case same < 0:
 		mounts = append(mounts, added)
-	case same == 0 && mounts[0].ReadOnly != added.ReadOnly:
+	case same == 0 && !added.Extra && mounts[0].ReadOnly != added.ReadOnly:
 		return errFirstWorkspace(*instance)
 	default:
 		mounts[same].ReadOnly = added.ReadOnly
@@ -107,13 +112,17 @@ func withoutMount(config *sandbox.Config, removed sandbox.Mount) error {
 	matches := func(m sandbox.Mount) bool {
 		return m.Source == removed.Source && (removed.Target == "" || m.Target == removed.Target)
 	}
+	fixed := 0
+	if sandbox.HasWorkspace(instance.Mounts) {
+		fixed = 1
+	}
 	switch {
 	case !slices.ContainsFunc(instance.Mounts, matches):
 		return refuse(api.CodeNotFound, "list its mounts with: sbx inspect "+instance.Name, "sandbox '%s' has no such mount of %s", instance.Name, removed.Source)
-	case !slices.ContainsFunc(instance.Mounts[1:], matches):
+	case !slices.ContainsFunc(instance.Mounts[fixed:], matches):
 		return errFirstWorkspace(*instance)
 	}
-	instance.Mounts = slices.Concat(instance.Mounts[:1], slices.DeleteFunc(slices.Clone(instance.Mounts[1:]), matches))
+	instance.Mounts = slices.Concat(instance.Mounts[:fixed], slices.DeleteFunc(slices.Clone(instance.Mounts[fixed:]), matches))
 	return nil
 }
 

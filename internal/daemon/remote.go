@@ -33,7 +33,7 @@ func (d *daemon) checkClone(ctx context.Context, c *checkedRequest) error {
 // startingGit notes where `sbx diff` starts from. A clone finds that out itself.
 func startingGit(ctx context.Context, c checkedRequest) sandbox.Git {
 	git := sandbox.Git{Name: c.GitName, Email: c.GitEmail}
-	if len(c.mounts) > 0 && sandbox.ClonePath(c.mounts) == "" {
+	if sandbox.HasWorkspace(c.mounts) && sandbox.ClonePath(c.mounts) == "" {
 		git.Base = safegit.Head(ctx, c.mounts[0].Source)
 	}
 	return git

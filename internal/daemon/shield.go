@@ -6,13 +6,11 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/sbx/sbx/internal/plaintext"
 	"github.com/sbx/sbx/internal/safegit"
 	"github.com/sbx/sbx/internal/shield"
 	"github.com/sbx/sbx/sandbox"
 )
-
-// namesInNotice is how many hidden paths are named at creation.
-const namesInNotice = 5
 
 // resolveShield is the one time that .sbxignore is read: the agent can edit it.
 func (c *checkedRequest) resolveShield() (err error) {
@@ -26,6 +24,7 @@ func (c *checkedRequest) resolveShield() (err error) {
 }
 
 func (c *checkedRequest) reportShield(ctx context.Context, report func(sandbox.Progress)) {
+	warnOfGitLogins(ctx, c.mounts, report)
 	var names []string
 	for _, name := range c.Shield.Hidden {
 		if len(shield.Missing([]string{name})) > 0 {
@@ -35,18 +34,22 @@ func (c *checkedRequest) reportShield(ctx context.Context, report func(sandbox.P
 		}
 	}
 	if committed := c.committedHidden(ctx); len(committed) > 0 {
-		report(sandbox.Progress{Kind: sandbox.ProgressWarning, Text: "hidden, but committed to git, where the agent can still read them: " + someOf(committed)})
+		report(sandbox.Progress{Kind: sandbox.ProgressWarning, Text: "hidden, but committed to git, where the agent can still read them: " + plaintext.Some(committed)})
 	}
 	if len(names) > 0 {
-		report(sandbox.Progress{Kind: sandbox.ProgressNotice, Text: "hidden from the sandbox: " + someOf(names)})
+		report(sandbox.Progress{Kind: sandbox.ProgressNotice, Text: "hidden from the sandbox: " + plaintext.Some(names)})
 	}
 }
 
-func someOf(names []string) string {
-	if more := len(names) - namesInNotice; more > 0 {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:namesInNotice], ", "), more)
+// warnOfGitLogins cannot mask the file instead: git replaces it at each edit, which lifts a mask.
+func warnOfGitLogins(ctx context.Context, mounts []sandbox.Mount, report func(sandbox.Progress)) {
+	for _, mount := range mounts {
+		if settings := safegit.Repository(mount.Source).Logins(ctx); len(settings) > 0 {
+			report(sandbox.Progress{Kind: sandbox.ProgressWarning, Text: fmt.Sprintf(
+				"the agent can read a password or token in %s: %s\nTake it out, and keep it in a credential helper for your own git and in `sbx secret set` for the agent's",
+				filepath.Join(mount.Source, ".git", "config"), plaintext.Some(settings))})
+		}
 	}
-	return strings.Join(names, ", ")
 }
 
 // committedHidden lists the first workspace's hidden paths that its HEAD holds.
@@ -72,7 +75,7 @@ func (c *checkedRequest) committedHidden(ctx context.Context) (committed []strin
 }
 
 // readyToStart finds a sandbox. If it is stopped and its mounts no longer fit
-// the workspace, it gets a new container with the same files.
+// the workspace, it gets a new container with the same files, and stays stopped.
 func (d *daemon) readyToStart(ctx context.Context, name string, report func(sandbox.Progress)) (*entry, error) {
 	old, err := d.sandboxes.ready(ctx, name)
 	if err != nil || !old.box.Outdated(ctx) {
@@ -83,12 +86,14 @@ func (d *daemon) readyToStart(ctx context.Context, name string, report func(sand
 	if old, err = d.sandboxes.ready(ctx, name); err != nil || !old.box.Outdated(ctx) {
 		return old, err
 	}
-	quiet := func(progress sandbox.Progress) { // the caller may have no place for steps
-		if progress.Kind == sandbox.ProgressWarning || progress.Kind == sandbox.ProgressNotice {
+	warn := func(progress sandbox.Progress) {
+		if progress.Kind == sandbox.ProgressWarning {
 			report(progress)
 		}
 	}
-	next, err := d.remount(ctx, old, old.snapshot(), quiet)
+	next, err := d.remount(ctx, old, old.snapshot(), warn, func(ctx context.Context, next *entry, previous sandbox.Config) error {
+		return next.box.Refit(ctx, previous, warn, d.saver(ctx, next, nil))
+	})
 	if err != nil {
 		return nil, fmt.Errorf("fit the mounts of sandbox %s to its changed workspace: %w", old.name, err)
 	}

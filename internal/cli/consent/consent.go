@@ -225,7 +225,7 @@ func files(plan *kit.Plan, name string, mounts []sandbox.Mount) (inWorkspace, in
 		inSandbox = append(inSandbox, target)
 	}
 	workdir := "/home/agent/workspace"
-	if len(mounts) > 0 {
+	if sandbox.HasWorkspace(mounts) {
 		workdir = cmp.Or(mounts[0].CloneAt, workspace.Target(mounts[0]))
 	}
 	for _, file := range plan.HomeFiles {
