@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/internal/typo"
 	"github.com/sbx/sbx/spec"
 )
 
@@ -62,7 +63,7 @@ func (a arguments) checkDeclared(kits []*Kit) error {
 	if len(unknown) > 1 {
 		err = fmt.Errorf("%w, nor %s", err, listSome(unknown[1:]))
 	}
-	if meant := closest(unknown[0], slices.Sorted(maps.Keys(declared))); meant != "" {
+	if meant := typo.Closest(unknown[0], slices.Sorted(maps.Keys(declared))); meant != "" {
 		return hint.With(err, "did you mean %s?", meant)
 	}
 	if len(scoped) == 0 {
@@ -96,7 +97,7 @@ func (a arguments) explainMissing(sources []Source, problems spec.Problems) spec
 	}
 	candidates := slices.Sorted(maps.Keys(missing))
 	for _, key := range slices.Sorted(maps.Keys(a.given)) {
-		if meant := closest(key, candidates); meant != "" && !declared[key] {
+		if meant := typo.Closest(key, candidates); meant != "" && !declared[key] {
 			problems[missing[meant]].Message += fmt.Sprintf("; no kit declares %.140q: did you mean %s?", key, meant)
 		}
 	}
@@ -110,40 +111,6 @@ func listSome(words []string) string {
 		quoted = append(quoted, fmt.Sprintf("%.140q", word))
 	}
 	return strings.Join(quoted, ", ") + when(len(words) > most, fmt.Sprintf(" and %d more", len(words)-most))
-}
-
-// closest returns the candidate that word most likely misspells, or "".
-func closest(word string, candidates []string) string {
-	const maxWordBytes = 200
-	best, bestDistance := "", min(len(word)/4, 2)+2
-	for _, candidate := range candidates {
-		if gap := len(word) - len(candidate); len(word) > maxWordBytes || max(gap, -gap) >= bestDistance {
-			continue
-		}
-		if distance := editDistance(strings.ToLower(word), strings.ToLower(candidate)); distance < bestDistance {
-			best, bestDistance = candidate, distance
-		}
-	}
-	return best
-}
-
-func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0]++
-		for j := range len(b) {
-			substitution := diagonal
-			if a[i] != b[j] {
-				substitution++
-			}
-			diagonal, row[j+1] = row[j+1], min(substitution, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }
 
 // substituteFiles fills in the placeholders of the files that go into a

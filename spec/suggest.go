@@ -8,6 +8,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"github.com/sbx/sbx/internal/typo"
 	"github.com/sbx/sbx/spec/internal/yamltree"
 )
 
@@ -33,7 +34,7 @@ func explainUnknownKey(parent, key string, keys map[string]int, v1 bool) (messag
 		}
 		return "this key is from an older schema; in v2 use " + replacement, meant
 	}
-	if meant := closest(key, known); meant != "" {
+	if meant := typo.Closest(key, known); meant != "" {
 		return fmt.Sprintf("unknown key; did you mean %q?", meant), meant
 	}
 	if home := usualHome(key); home != "" && !v1 {
@@ -141,34 +142,4 @@ func shapeAdvice(field string, node *yaml.Node) string {
 		return "put the text under content"
 	}
 	return ""
-}
-
-// closest returns the candidate that word most likely misspells, or "".
-func closest(word string, candidates []string) string {
-	best, bestDistance := "", min(len(word)/4, 2)+2
-	for _, candidate := range candidates {
-		if distance := editDistance(strings.ToLower(word), strings.ToLower(candidate)); distance < bestDistance {
-			best, bestDistance = candidate, distance
-		}
-	}
-	return best
-}
-
-func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0]++
-		for j := range len(b) {
-			substitution := diagonal
-			if a[i] != b[j] {
-				substitution++
-			}
-			diagonal, row[j+1] = row[j+1], min(substitution, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -47,7 +46,7 @@ func runEvents(ctx context.Context, a *app, o eventsOptions) (err error) {
 	}
 	show := func(e event.Event) error {
 		if query.After = e.ID; o.asJSON {
-			return json.NewEncoder(a.stdout).Encode(e)
+			return output.WriteLine(a.stdout, e)
 		}
 		line := fmt.Sprintf("%s %s %s %s", e.Time.Local().Format(time.RFC3339), e.Type, e.Name, e.Action)
 		if e.Detail != "" {

@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"github.com/sbx/sbx/internal/cli/progress"
-	"github.com/sbx/sbx/internal/cli/terminal"
 	"github.com/sbx/sbx/internal/home"
 	"github.com/sbx/sbx/internal/registryauth"
 	"github.com/sbx/sbx/internal/settings"
@@ -76,14 +75,7 @@ func (a *app) showTransfers(verb string) func(kit.Progress) {
 			return
 		}
 		if display == nil {
-			var options progress.Options
-			if terminal.Is(a.stderr) && os.Getenv("TERM") != "dumb" {
-				options.Columns = func() int {
-					columns, _ := terminal.Size(a.stderr)
-					return columns
-				}
-			}
-			display, shown = progress.Start(a.stderr, options), report.Reference
+			display, shown = a.startProgress(false), report.Reference
 			display.Report(sandbox.Progress{Kind: sandbox.ProgressStep, Text: verb + " " + shown})
 		}
 		if report.Retrying != nil {

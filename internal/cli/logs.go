@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"strconv"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/cli/output"
 	"github.com/sbx/sbx/internal/logfile"
 )
 
@@ -80,7 +80,7 @@ func runLogs(ctx context.Context, a *app, name string, o logsOptions) error {
 	}
 	return a.daemon().Output(ctx, name, int(o.tail), o.follow, func(line api.OutputLine) error {
 		if o.asJSON {
-			return json.NewEncoder(a.stdout).Encode(line)
+			return output.WriteLine(a.stdout, line)
 		}
 		stamp := ""
 		if o.timestamps {

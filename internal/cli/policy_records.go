@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -73,8 +72,6 @@ func listRecords(ctx context.Context, a *app, o policyLogOptions) error {
 }
 
 func followRecords(ctx context.Context, a *app, o policyLogOptions) error {
-	lines := json.NewEncoder(a.stdout)
-	lines.SetEscapeHTML(false)
 	table := growingTable{}
 	return a.daemon().FollowLog(ctx, o.sandbox, int(o.limit), func(event api.LogEvent) error {
 		if event.Gap {
@@ -86,7 +83,7 @@ func followRecords(ctx context.Context, a *app, o policyLogOptions) error {
 		case o.quiet:
 			return a.result("%s", event.Record.Target)
 		case o.format == output.JSON:
-			return lines.Encode(event.Record)
+			return output.WriteLine(a.stdout, event.Record)
 		case o.format == output.YAML:
 			fmt.Fprintln(a.stdout, "---")
 			return o.format.Encode(a.stdout, event.Record)

@@ -50,9 +50,8 @@ func absolute(path string) (string, error) {
 	return filepath.Abs(path)
 }
 
-// ReadCertificates returns the certificates in a file of network.extraCAs as
-// clean PEM. Anything else in the file, such as a private key, is left out.
-func ReadCertificates(path string) ([]byte, error) {
+// readPEM takes any encoding that an editor may have saved.
+func readPEM(path string) ([]byte, error) {
 	data, err := atomicfile.Read(path)
 	if err != nil {
 		return nil, err
@@ -62,6 +61,16 @@ func ReadCertificates(path string) ([]byte, error) {
 	}
 	if text, err := textfile.Decode(data); err == nil {
 		data = text
+	}
+	return data, nil
+}
+
+// ReadCertificates returns the certificates in a file of network.extraCAs as
+// clean PEM. Anything else in the file, such as a private key, is left out.
+func ReadCertificates(path string) ([]byte, error) {
+	data, err := readPEM(path)
+	if err != nil {
+		return nil, err
 	}
 	var clean []byte
 	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/internal/typo"
 )
 
 // The keys that sbx acts on.
@@ -132,7 +133,7 @@ func nearest(key string, all []definition) string {
 	best, least := "", min(maxTypos, len(key)/3)+1
 	for _, d := range all {
 		candidate := strings.ToLower(d.key)
-		typos := editDistance(key, candidate)
+		typos := typo.Distance(key, candidate)
 		if slices.Contains(strings.Split(candidate, "."), key) {
 			typos = min(typos, 1)
 		}
@@ -141,22 +142,4 @@ func nearest(key string, all []definition) string {
 		}
 	}
 	return best
-}
-
-func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }

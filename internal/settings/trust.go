@@ -8,9 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/sbx/sbx/internal/atomicfile"
-	"github.com/sbx/sbx/internal/textfile"
 )
 
 // The keys of the trust policy for kits.
@@ -113,15 +110,9 @@ func prepareSigners(value any) (_ any, err error) {
 
 // ReadPublicKey returns the key of a [Signer] as clean PEM.
 func ReadPublicKey(path string) ([]byte, error) {
-	data, err := atomicfile.Read(path)
+	data, err := readPEM(path)
 	if err != nil {
 		return nil, err
-	}
-	if data == nil {
-		return nil, fmt.Errorf("%s does not exist", path)
-	}
-	if text, err := textfile.Decode(data); err == nil {
-		data = text
 	}
 	block, _ := pem.Decode(data)
 	if block == nil || block.Type != "PUBLIC KEY" {

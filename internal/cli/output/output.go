@@ -68,6 +68,18 @@ func (f Format) Encode(w io.Writer, value any) error {
 	return errors.Join(yamlEncoder.Encode(withBareNumbers(plain)), yamlEncoder.Close())
 }
 
+// WriteLine writes value as one line of JSON, for output that does not end.
+func WriteLine(w io.Writer, value any) error {
+	var encoded strings.Builder
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	_, err := io.WriteString(w, escapeControls(encoded.String()))
+	return err
+}
+
 // escapeControls escapes, in JSON, the characters that a terminal obeys and package json lets through.
 func escapeControls(encoded string) string {
 	var out strings.Builder

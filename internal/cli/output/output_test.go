@@ -17,6 +17,14 @@ func TestYAMLKeepsKeysAndTypes(t *testing.T) {
 	}
 }
 
+func TestLinesOfJSONHoldNoControls(t *testing.T) {
+	var out strings.Builder
+	err := WriteLine(&out, []string{"é<\x1b\u009b\u202e"})
+	if want := `["é<\u001b\u009b\u202e"]` + "\n"; err != nil || out.String() != want {
+		t.Errorf("got %q, %v; want %q", out.String(), err, want)
+	}
+}
+
 func TestTableCellsStayText(t *testing.T) {
 	var out strings.Builder
 	err := WriteTable(&out, []string{"A", "B"}, [][]string{{"é\t\x1b\n", ""}})
