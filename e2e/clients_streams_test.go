@@ -96,11 +96,14 @@ func writeNoise(t *testing.T, path string, size int64) {
 	check(t, file.Close())
 }
 
-func largeBodiesTakeConstantMemory(t *testing.T, w workshop) {
+func TestLargeBodiesTakeConstantMemory(t *testing.T) {
 	const upload, download, allowedGrowth = 80 << 20, 256 << 20, 64 << 20
 	if runtime.GOOS != "linux" {
 		t.Skip("the daemon's memory is read from /proc")
 	}
+	w := newWorkshop(t)
+	w.user = w.withoutRaceDetector()
+	w.open()
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /hello", hello)
 	mux.HandleFunc("GET /large", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.Copy(w, noise(download)) })

@@ -169,7 +169,6 @@ func TestClientsSpeakTheirProtocols(t *testing.T) {
 		name string
 		test func(*testing.T, workshop)
 	}{
-		{"large bodies", largeBodiesTakeConstantMemory},
 		{"sudo", sudoKeepsVariables},
 		{"git", gitAndAPIShareOneSecret},
 		{"pinned key", pinningWorksWhereTLSIsTunnelled},

@@ -44,7 +44,7 @@ func TestLogsEventsDiskAndPrune(t *testing.T) {
 	u.must(append(create, "io.containerd.runc.v2", "--kit", u.mixin("talker", `
 volumes: [{path: /data}]
 setup:
-  install: [{description: Say hello, command: 'echo one; printf "\033[2Jtwo" >&2'}]
+  install: [{description: Say hello, command: 'exec >&2; echo one; printf "\033[2Jtwo"'}]
   startup:
     - {command: [sh, -c, 'until [ -e go ]; do sleep 0.1; done; rm go; echo late; exit 3'], description: Wait, background: true}
 `))...)
@@ -99,12 +99,9 @@ setup:
 
 func TestPruneAndResetHonourUnfetchedWork(t *testing.T) {
 	u := newUser(t)
-	const commit = "git -c user.name=A -c user.email=a@example.com commit -q --allow-empty -m work"
-	repository := exec.Command("sh", "-ec", "git init -q; "+commit)
-	repository.Dir, repository.Env = u.work, u.env
-	check(t, repository.Run())
+	u.commitProject()
 	u.create("box", "--clone")
-	u.sh("box", commit+"2")
+	u.sh("box", "git commit -q --allow-empty -m work")
 	u.must("stop", "box")
 	kept := u.run("prune", "-f")
 	contains(t, kept.stderr, "1 unfetched commit", "keeping box")
@@ -113,7 +110,7 @@ func TestPruneAndResetHonourUnfetchedWork(t *testing.T) {
 	forced := u.run("reset", "-f")
 	contains(t, forced.stderr, "1 unfetched commit")
 	contains(t, forced.stdout, "sandboxes: 1")
-	equal(t, "remotes and commits after the reset", u.onHost("git remote; git log --all --format=%s"), "work")
+	equal(t, "remotes and commits after the reset", u.onHost("git remote; git log --all --format=%s"), "first")
 }
 
 func TestDaemonCommandsAndAppNames(t *testing.T) {

@@ -90,6 +90,12 @@ func (u *user) with(env ...string) *user {
 	return &other
 }
 
+// withoutRaceDetector is for tests of the daemon's memory, which the detector multiplies.
+func (u *user) withoutRaceDetector() *user {
+	u.must("daemon", "stop")
+	return u.with("GORACE=")
+}
+
 func (u *user) command(args ...string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(context.Background(), 15*time.Minute)
 	u.t.Cleanup(cancel)
