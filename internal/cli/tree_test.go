@@ -96,7 +96,7 @@ func TestEveryCommandThatListsHasJSON(t *testing.T) {
 }
 
 func TestEveryCommandAndFlagOfDockersSbxExists(t *testing.T) {
-	list, err := os.ReadFile("testdata/docker-commands.txt")
+	list, err := os.ReadFile("testdata/docker-commands.list")
 	if err != nil {
 		t.Fatal(err)
 	}
