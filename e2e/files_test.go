@@ -87,14 +87,32 @@ func TestExecFlagsMountsAndInspection(t *testing.T) {
 
 	t.Run("mount", func(t *testing.T) {
 		u.sh("box", "echo kept > ~/own")
+		u.sh("box", "ln -s '"+data+"' planted; ln -s '"+data+"/key' planted-file")
+		u.refused([]string{"mount", "box", "planted:/data"}, "out of the workspace")
+		u.refused([]string{"mount", "box", "planted-file:/key:ro"}, "a link out of its folder")
 		u.must("mount", "box", data+":/data")
 		equal(t, "the mount, less what it hides", u.sh("box", "cat ~/own /data/rows /data/key; touch /data/new; ! touch /docs/new"), "kept\n1,2")
 		equal(t, "the new file is on the host", exists(filepath.Join(data, "new")), true)
 		u.refused([]string{"mount", "box", u.home + ":/h"}, "your home directory")
 		u.refused([]string{"umount", "box", "."}, "working directory")
-		u.must("umount", "box", data)
+		u.sh("box", "touch /data/.envrc")
+		named := u.run("umount", "box", data).stderr
+		contains(t, named, "these files changed", data+"/.envrc")
+		equal(t, "a file that came with the mount is named", strings.Contains(named, ".sbxignore"), false)
 		equal(t, "what is left", u.sh("box", "cat ~/own; ls -A /data"), "kept")
 		u.refused([]string{"umount", "box", data}, "no such mount")
+	})
+
+	t.Run("mount without a workspace", func(t *testing.T) {
+		u.must("create", "shell", "--name", "bare")
+		defer u.must("rm", "-f", "bare")
+		if os.Getuid() != 0 && (os.Getuid() != 1000 || os.Getgid() != 1000) {
+			u.refused([]string{"mount", "bare", data}, "no folder shared", "--mount")
+			return
+		}
+		u.must("mount", "bare", data+":/data")
+		equal(t, "inside", u.sh("bare", "pwd; touch own /data/bare; cat /data/rows"), "/home/agent/workspace\n1,2")
+		equal(t, "the new file's owner", owner(t, filepath.Join(data, "bare")), owner(t, data))
 	})
 
 	t.Run("inspect", func(t *testing.T) {

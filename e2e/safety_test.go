@@ -2,24 +2,10 @@ package e2e
 
 import (
 	"fmt"
-	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 )
-
-// safetyHost runs a script in the project, as the user.
-func (u *user) safetyHost(script string) string {
-	u.t.Helper()
-	command := exec.Command("sh", "-ec", script)
-	command.Dir, command.Env, command.SysProcAttr = u.work, u.env, &syscall.SysProcAttr{Credential: u.credential}
-	output, err := command.CombinedOutput()
-	if err != nil {
-		u.t.Fatalf("%s: %v\n%s", script, err, output)
-	}
-	return strings.TrimSpace(string(output))
-}
 
 const (
 	safetyProject = `
@@ -40,8 +26,8 @@ func TestHostStaysSafeFromTheWorkspace(t *testing.T) {
 			needTemplate(t, "shell")
 			u := newBareUser(t, uid)
 			u.must("settings", "set", "sandbox.transport", transport)
-			u.safetyHost(safetyProject)
-			before := u.safetyHost(safetyListing)
+			u.onHost(safetyProject)
+			before := u.onHost(safetyListing)
 			u.refused([]string{"create", "shell", ".", "--private", "target"}, "target is missing", "mkdir -p")
 			created := u.run("create", "shell", ".", "conf/app.yml:ro", "../docs:ro", "../extra:/mnt/extra", "../one.txt:/mnt/one.txt:ro",
 				"--name", "box", "--hide", "token", "--hide", "later", "--private", "node_modules")
@@ -50,7 +36,7 @@ func TestHostStaysSafeFromTheWorkspace(t *testing.T) {
 			}
 			contains(t, created.stderr, "hidden from the sandbox: .env, app/api/.env, keys, token", "later does not exist")
 			safetyWhileRunning(t, u)
-			equal(t, "the project's files", u.safetyHost(safetyListing), before)
+			equal(t, "the project's files", u.onHost(safetyListing), before)
 			safetyAcrossStarts(t, u)
 		})
 	}
@@ -66,33 +52,33 @@ done`), "")
 	equal(t, "what the agent may do", u.sh("box", `
 cat conf/app.yml ../docs/guide /mnt/one.txt; ls -A node_modules; echo own > node_modules/own; touch /mnt/extra/new app/api/new; rm app/api/new
 git add conf; git -c user.name=a -c user.email=a@example.com commit -qm first`), "fixed\nfixed\nfixed")
-	equal(t, "on the host", u.safetyHost("cat .env; git log --format=%s; ls ../extra"), "secret\nfirst\nnew")
+	equal(t, "on the host", u.onHost("cat .env; git log --format=%s; ls ../extra"), "secret\nfirst\nnew")
 	equal(t, "a commit's owner", owner(t, filepath.Join(u.work, ".git/index")), owner(t, u.work))
 
 	agent := func(script string) string { return u.run("run", "--name", "box", "--", "-c", script).stderr }
 	contains(t, agent("git config core.pager cat; : > .sbxignore; exit 3"), "these files changed", "\n  .sbxignore\n  .git/config\n")
-	u.safetyHost("echo conf/other > .sbxignore; touch conf/other")
+	u.onHost("echo conf/other > .sbxignore; touch conf/other")
 	contains(t, agent(": > .sbxignore; rm conf/other"), "can read "+u.work+"/conf/other: .sbxignore counts only at creation")
 	equal(t, "named twice", strings.Contains(agent("true"), "these files changed"), false)
 	u.refused([]string{"run", "--name", "box", "--hide", "app"}, "+ --hide: "+u.work+"/app")
 
-	u.safetyHost("echo secret > saved; mv saved token")
+	u.onHost("echo secret > saved; mv saved token")
 	contains(t, u.run("exec", "box", "true").stderr, "token was made or replaced", "sbx stop box")
 }
 
 func safetyAcrossStarts(t *testing.T, u *user) {
 	u.sh("box", "echo kept > ~/note; touch .envrc")
 	contains(t, u.run("stop", "box").stderr, "these files changed", "\n  .envrc\n")
-	u.safetyHost("rm -r app keys node_modules; echo secret > later")
-	before := u.safetyHost(safetyListing)
+	u.onHost("rm -r app keys node_modules; echo secret > later")
+	before := u.onHost(safetyListing)
 	u.refused([]string{"start", "box"}, "node_modules is missing", "mkdir -p")
-	equal(t, "after a refused start", u.safetyHost(safetyListing), before)
+	equal(t, "after a refused start", u.onHost(safetyListing), before)
 
-	u.safetyHost("mkdir node_modules; mv .git ../moved; ln -s ../moved .git")
+	u.onHost("mkdir node_modules; mv .git ../moved; ln -s ../moved .git")
 	u.refused([]string{"start", "box"}, ".git cannot be mounted", "link")
-	u.safetyHost("rm .git; mv ../moved .git")
+	u.onHost("rm .git; mv ../moved .git")
 
-	before = u.safetyHost(safetyListing)
+	before = u.onHost(safetyListing)
 	u.must("cp", "box:/home/agent/note", u.home)
 	equal(t, "after a copy from a new container", u.statusOf("box"), "stopped")
 	equal(t, "with other paths to hide", u.sh("box", safetySecrets+"; cat ~/note node_modules/own"), "kept\nown")
@@ -100,13 +86,13 @@ func safetyAcrossStarts(t *testing.T, u *user) {
 	equal(t, "in a new container", u.sh("box", safetySecrets+"; cat node_modules/own"), "own")
 	id := u.sandboxes()[0].ID
 	u.must("rm", "-f", "box")
-	equal(t, "in the end", u.safetyHost(safetyListing), before)
+	equal(t, "in the end", u.onHost(safetyListing), before)
 	u.nothingLeft(id)
 }
 
 func TestCloneSourceIsMasked(t *testing.T) {
 	u := newUser(t)
-	u.safetyHost(safetyProject + "\necho secret > old; git add conf old; git -c user.name=a -c user.email=a@example.com commit -qm first")
+	u.onHost(safetyProject + "\necho secret > old; git add conf old; git -c user.name=a -c user.email=a@example.com commit -qm first")
 	done := u.run("run", "shell", "--clone", "--hide", "token", "--hide", "old", "--", "-c", "cd /run/sandbox/source; cat conf/app.yml old; "+safetySecrets)
 	equal(t, "inside", done.stdout, "fixed\n")
 	contains(t, done.stderr, "committed to git, where the agent can still read them: old\n")

@@ -24,14 +24,11 @@ func (f hostFile) String() string { return filepath.Join(f.workspace, f.name) }
 
 // onHost finds the writable workspace that a path in the sandbox lies in.
 func onHost(mounts []Mount, inside string) (file hostFile, found bool) {
-	deepest := ""
-	for _, mount := range mounts {
-		if within(mount.Target, inside) && len(mount.Target) > len(deepest) {
-			deepest = mount.Target
-			file, found = hostFile{mount.Source, path.Clean("./" + strings.TrimPrefix(inside, deepest))}, !mount.ReadOnly
-		}
+	i := deepestMount(mounts, inside)
+	if i < 0 {
+		return hostFile{}, false
 	}
-	return file, found
+	return hostFile{mounts[i].Source, path.Clean("./" + strings.TrimPrefix(inside, mounts[i].Target))}, !mounts[i].ReadOnly
 }
 
 // backup remembers what kits' files change in the host's folders, so that

@@ -64,28 +64,10 @@ func (c *Client) ExportTemplate(ctx context.Context, request TemplateRequest, to
 const LoadTemplatePath = "/v1/templates/load"
 
 // LoadTemplate stores the images of an archive, and returns their names.
-func (c *Client) LoadTemplate(ctx context.Context, engine docker.Endpoint, archive io.Reader) (loaded []string, err error) {
+func (c *Client) LoadTemplate(ctx context.Context, engine docker.Endpoint, archive io.Reader) ([]string, error) {
 	endpoint, err := json.Marshal(engine)
 	if err != nil {
 		return nil, err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://sbx"+LoadTemplatePath+"?engine="+url.QueryEscape(string(endpoint)), io.NopCloser(archive))
-	if err != nil {
-		return nil, err
-	}
-	request.Header.Set(VersionHeader, Version)
-	response, err := c.transport.RoundTrip(request)
-	if err != nil {
-		return nil, disconnected(ctx, err)
-	}
-	defer response.Body.Close()
-	if response.StatusCode == http.StatusOK {
-		err := json.NewDecoder(response.Body).Decode(&loaded)
-		return loaded, disconnected(ctx, err)
-	}
-	failure := &Error{CodeFailed, "the daemon answered " + response.Status, "it may be an older build; run: sbx daemon restart"}
-	if told := new(Error); json.NewDecoder(response.Body).Decode(told) == nil && told.Message != "" {
-		failure = told
-	}
-	return nil, failure
+	return call[[]string](ctx, c, http.MethodPost, LoadTemplatePath+"?engine="+url.QueryEscape(string(endpoint)), io.NopCloser(archive))
 }

@@ -76,21 +76,26 @@ func checkCopyPlaces(from, to copyPlace) error {
 	return nil
 }
 
-func runCp(ctx context.Context, a *app, from, to copyPlace, follow bool) error {
-	// Any sandbox may have made links in its workspaces.
+// guardedOpener follows no link out of a workspace, since any sandbox may have made one.
+func (a *app) guardedOpener(ctx context.Context) (filecopy.Opener, error) {
 	boxes, err := a.daemon().Sandboxes(ctx)
-	if err != nil {
-		return err
-	}
 	var workspaces []string
 	for _, box := range boxes {
 		workspaces = append(workspaces, box.Workspaces...)
+	}
+	return filecopy.Guarding(workspaces), err
+}
+
+func runCp(ctx context.Context, a *app, from, to copyPlace, follow bool) error {
+	open, err := a.guardedOpener(ctx)
+	if err != nil {
+		return err
 	}
 	transfer, prefix := a.copyOut, ""
 	if to.sandbox != "" {
 		transfer, prefix = a.copyIn, to.sandbox+":"
 	}
-	copied, err := transfer(ctx, from, to, follow, filecopy.Guarding(workspaces))
+	copied, err := transfer(ctx, from, to, follow, open)
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
 	} else if err != nil {

@@ -54,6 +54,10 @@ func runMount(ctx context.Context, a *app, name, argument string, request api.Mo
 		if box, err := a.daemon().Sandbox(ctx, name); err == nil {
 			a.nameHostRunChanges(ctx, box.ID)
 		}
+	} else if open, err := a.guardedOpener(ctx); err != nil {
+		return err
+	} else if err := workspace.CheckLinks(argument, open); err != nil {
+		return err
 	}
 	box, err := a.withProgress(false, func(report func(sandbox.Progress)) (api.Sandbox, error) {
 		return a.daemon().Mount(ctx, name, request, report)

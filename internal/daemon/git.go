@@ -72,25 +72,14 @@ func (d *daemon) serveGit(visits *visits, describe func(*http.Request, sandbox.C
 		defer visits.begin(r.URL.Query().Get("visit"))()
 		joined := false
 		err = e.box.Visit(r.Context(), process, func(inside io.ReadWriteCloser) error {
-			client, buffered, err := http.NewResponseController(w).Hijack()
-			if err != nil {
-				return err
-			}
-			joined = true
-			defer client.Close()
-			defer context.AfterFunc(d.lifetime, func() { _ = client.Close() })()
-			header := w.Header().Clone()
-			header.Set("Connection", "Upgrade")
-			header.Set("Upgrade", api.StreamProtocol)
-			if err := (&http.Response{StatusCode: http.StatusSwitchingProtocols, ProtoMajor: 1, ProtoMinor: 1, Header: header}).Write(client); err != nil {
-				return err
-			}
-			go func() {
-				_, _ = io.Copy(inside, buffered)
-				_ = inside.Close()
-			}()
-			_, _ = io.Copy(client, inside) // the client notices an early end
-			return nil
+			return d.switchToStream(w, func(client io.Writer, fromClient io.Reader) {
+				joined = true
+				go func() {
+					_, _ = io.Copy(inside, fromClient)
+					_ = inside.Close()
+				}()
+				_, _ = io.Copy(client, inside) // the client notices an early end
+			})
 		})
 		if err != nil && joined {
 			d.log.Warn("git in a sandbox did not end well", "sandbox", e.name, "error", err)

@@ -141,28 +141,37 @@ func (d *daemon) attach(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer process.Close()
-	client, buffered, err := http.NewResponseController(w).Hijack()
-	if err != nil {
-		writeError(w, err)
-		return
-	}
-	defer client.Close()
 	e.sessions.Add(1)
 	defer e.sessions.Add(-1)
-	defer context.AfterFunc(d.lifetime, func() { _ = client.Close() })()
+	err = d.switchToStream(w, func(client io.Writer, fromClient io.Reader) {
+		ended := make(chan struct{}, 2)
+		pipe := func(to io.Writer, from io.Reader) {
+			_, _ = filecopy.Pour(to, from) // either side resumes from its own offsets
+			ended <- struct{}{}
+		}
+		go pipe(process, fromClient)
+		go pipe(client, process)
+		<-ended
+	})
+	if err != nil {
+		writeError(w, err)
+	}
+}
 
+// switchToStream gives use the client's connection, which ends with use or with
+// the daemon. After an error, the request can still be answered.
+func (d *daemon) switchToStream(w http.ResponseWriter, use func(client io.Writer, fromClient io.Reader)) error {
+	client, buffered, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	defer context.AfterFunc(d.lifetime, func() { _ = client.Close() })()
 	header := w.Header().Clone()
 	header.Set("Connection", "Upgrade")
 	header.Set("Upgrade", api.StreamProtocol)
-	if (&http.Response{StatusCode: http.StatusSwitchingProtocols, ProtoMajor: 1, ProtoMinor: 1, Header: header}).Write(client) != nil {
-		return
+	if (&http.Response{StatusCode: http.StatusSwitchingProtocols, ProtoMajor: 1, ProtoMinor: 1, Header: header}).Write(client) == nil {
+		use(client, buffered)
 	}
-	ended := make(chan struct{}, 2)
-	pipe := func(to io.Writer, from io.Reader) {
-		_, _ = filecopy.Pour(to, from) // either side resumes from its own offsets
-		ended <- struct{}{}
-	}
-	go pipe(process, buffered)
-	go pipe(client, process)
-	<-ended
+	return nil
 }
