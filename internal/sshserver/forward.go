@@ -7,6 +7,8 @@ import (
 	"io"
 	"net"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 
@@ -16,7 +18,11 @@ import (
 	"github.com/sbx/sbx/internal/stream"
 )
 
-const maxComplaint = 512
+const (
+	maxComplaint = 512
+	// lastBytesPatience is how long a service has to read what a closed forward still holds.
+	lastBytesPatience = 30 * time.Second
+)
 
 // serveForward dials from inside the sandbox, where the network policy applies.
 func serveForward(ctx context.Context, opening ssh.NewChannel, run Run) {
@@ -59,17 +65,24 @@ func serveForward(ctx context.Context, opening ssh.NewChannel, run Run) {
 		_, _ = io.Copy(toService, channel)
 		_ = toService.Close()
 	}()
+	var serviceEnded atomic.Bool
 	go func() {
-		passOn(channel, fromService)
+		serviceEnded.Store(passOn(channel, fromService))
 		_ = channel.CloseWrite()
 		_, _ = io.Copy(io.Discard, fromService) // until the client too has sent all
 		_ = channel.Close()
 	}()
 	ssh.DiscardRequests(requests) // until the channel has closed
+	if serviceEnded.Load() {      // the client closes right behind its last bytes, which a hang-up would overtake
+		select {
+		case <-finished:
+		case <-time.After(lastBytesPatience):
+		}
+	}
 }
 
-// passOn copies what [protocol.ToolDial] has received, up to its end.
-func passOn(to io.Writer, from io.ReadCloser) {
+// passOn copies what [protocol.ToolDial] has received, and reports whether it got to the end.
+func passOn(to io.Writer, from io.ReadCloser) bool {
 	pieces := protocol.Datagrams{ReadWriteCloser: struct {
 		io.ReadCloser
 		io.Writer
@@ -77,10 +90,10 @@ func passOn(to io.Writer, from io.ReadCloser) {
 	for piece := make([]byte, protocol.MaxDatagram); ; {
 		n, err := pieces.Read(piece)
 		if n == 0 || err != nil {
-			return
+			return err == nil
 		}
 		if _, err := to.Write(piece[:n]); err != nil {
-			return
+			return false
 		}
 	}
 }
