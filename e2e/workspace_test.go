@@ -125,7 +125,8 @@ func TestEngineThatCannotSeeTheWorkspaceIsNoticed(t *testing.T) {
 	u := newUser(t)
 	writeFile(t, filepath.Join(u.work, "main.go"), "")
 	for _, engine := range engines {
-		u.with("DOCKER_HOST="+engine).refused([]string{"create", "shell", ".", "--name", "box"}, "cannot see", "share the folder")
+		u.with("DOCKER_HOST="+engine).refused([]string{"create", "shell", ".", "--name", "box", "--skills", "readwrite"},
+			"cannot see", "share the folder", "without the shared skills")
 	}
 	equal(t, "sandboxes", len(u.sandboxes()), 0)
 	equal(t, "the engine made the missing folder", exists(filepath.Join(other, "missing")), false)
