@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"path"
-	"slices"
 	"strings"
 
 	"github.com/sbx/sbx/internal/checkout"
@@ -57,7 +55,7 @@ func (s *Sandbox) withGit(ctx context.Context, guest *client.Client, report func
 }
 
 func (s *Sandbox) writeGitIdentity(ctx context.Context, guest *client.Client) error {
-	if s.config.Git.Name+s.config.Git.Email == "" || mounted(s.config, systemGitConfig) {
+	if s.config.Git.Name+s.config.Git.Email == "" || s.installed || mounted(s.config, systemGitConfig) {
 		return nil
 	}
 	existing, err := guest.ReadFile(ctx, systemGitConfig, maxGitConfigBytes)
@@ -89,31 +87,13 @@ func withIdentity(config string, git Git) string {
 func (s *Sandbox) clone(ctx context.Context, guest *client.Client, report func(Progress)) (err error) {
 	instance, workspace := s.config.Instance, s.config.Workspace()
 	report(Progress{Kind: ProgressStep, Text: "Cloning " + instance.Mounts[0].Source})
-	var shared, parents []string
+	var shared []string
 	for _, mount := range instance.Mounts {
 		if name, inside := strings.CutPrefix(mount.Target, workspace+"/"); inside {
 			shared = append(shared, name)
 		}
 	}
-	nested := slices.Clone(shared)
-	for _, volume := range instance.Volumes {
-		if name, inside := strings.CutPrefix(path.Clean(volume.Path), workspace+"/"); inside {
-			nested = append(nested, name)
-		}
-	}
-	for _, name := range nested { // the engine made their parents as root
-		for parent := path.Dir(name); parent != "."; parent = path.Dir(parent) {
-			if !mounted(s.config, path.Join(workspace, parent)) {
-				parents = append(parents, "./"+parent)
-			}
-		}
-	}
-	if len(parents) > 0 {
-		_, err = s.shell(ctx, guest, "0")(append([]string{"chown", "-h", fmt.Sprintf("%d:%d", s.config.Owner.UID, s.config.Owner.GID)}, parents...)...)
-	}
-	if err == nil {
-		s.config.Git.Base, err = checkout.Clone(s.shell(ctx, guest, agentUser), CloneSource, shared)
-	}
+	s.config.Git.Base, err = checkout.Clone(s.agentShell(ctx, guest), CloneSource, shared)
 	if err != nil && hint.Of(err) == "" {
 		err = hint.With(err, "check the repository with `git fsck`; one that borrows objects from another needs `git repack -a -d` and no .git/objects/info/alternates")
 	}
@@ -123,9 +103,9 @@ func (s *Sandbox) clone(ctx context.Context, guest *client.Client, report func(P
 	return nil
 }
 
-func (s *Sandbox) shell(ctx context.Context, guest *client.Client, user string) checkout.Shell {
+func (s *Sandbox) agentShell(ctx context.Context, guest *client.Client) checkout.Shell {
 	return func(command ...string) (output string, err error) {
-		err = s.converse(ctx, guest, Process{Command: command, User: user}, func(conn io.ReadWriteCloser) error {
+		err = s.converse(ctx, guest, Process{Command: command, User: agentUser}, func(conn io.ReadWriteCloser) error {
 			output, err = stream.Collect(ctx, conn)
 			return err
 		})

@@ -61,7 +61,7 @@ func isEmpty(folder string) bool {
 }
 
 // openParents lets agent reach every mount, and own the folders that the engine
-// made for them in its home.
+// made for them in its home and its volumes.
 func (s *system) openParents() error {
 	home := s.resolve(protocol.AgentHome)
 	for _, mount := range slices.Concat(s.mounts, s.volumes, []string{home}) {
@@ -72,7 +72,7 @@ func (s *system) openParents() error {
 			info, err := os.Stat(parent)
 			switch {
 			case err != nil:
-			case within(parent, home):
+			case within(parent, home), s.madeInVolume(parent, info):
 				err = s.give(parent)
 			case info.Mode()&0o111 != 0o111:
 				err = os.Chmod(parent, info.Mode()|0o111)
@@ -83,4 +83,9 @@ func (s *system) openParents() error {
 		}
 	}
 	return nil
+}
+
+func (s *system) madeInVolume(folder string, info os.FileInfo) bool {
+	uid, _ := owner(info)
+	return uid == 0 && slices.ContainsFunc(s.volumes, func(volume string) bool { return folder != volume && within(folder, volume) })
 }
