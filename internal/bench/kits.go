@@ -1,30 +1,32 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 )
 
-// prepareKits compares validation with the cost of starting sbx, and with
+// measureKits compares validation with the cost of starting sbx, and with
 // itself at a tenth of the files. It runs from the repository's root.
-func prepareKits(binary, scratch string) ([]comparison, error) {
-	const few, many = 200, 2000
-	small, large := filepath.Join(scratch, "small"), filepath.Join(scratch, "large")
-	for folder, files := range map[string]int{small: few, large: many} {
-		if err := writeKit(folder, files); err != nil {
-			return nil, err
-		}
+func measureKits(b *bench) error {
+	few, many := b.shrunk(200), b.shrunk(2000)
+	small, large := filepath.Join(b.scratch, "small"), filepath.Join(b.scratch, "large")
+	example, err := filepath.Abs("examples/team-config")
+	if err := errors.Join(err, writeKit(small, few), writeKit(large, many)); err != nil {
+		return err
 	}
-	validate := func(kit string) []string { return []string{binary, "kit", "validate", kit} }
-	return []comparison{{
-		work: "sbx kit validate, team-config", ours: validate("./examples/team-config"),
-		peerName: "sbx version", peer: []string{binary, "version"}, target: 2,
-	}, {
-		work: fmt.Sprintf("sbx kit validate, %d files", many), ours: validate(large),
-		peerName: fmt.Sprintf("%d files", few), peer: validate(small), target: 10,
-	}}, nil
+	validate := func(kit string) sample { return timed(b.sbx, "kit", "validate", kit) }
+	return b.compare(comparison{
+		work: "`sbx kit validate`, team-config", ours: validate(example),
+		peerName: "`sbx version`", peer: timed(b.sbx, "version"),
+		unit: "ms", warmUp: 3, rounds: 30, atMost: 2,
+	}, comparison{
+		work: fmt.Sprintf("`sbx kit validate`, %d files", many), ours: validate(large),
+		peerName: fmt.Sprintf("%d files", few), peer: validate(small),
+		unit: "ms", warmUp: 1, rounds: 15, atMost: 10,
+	})
 }
 
 // writeKit makes a kit whose files each hold 2 KB and a placeholder, twenty to a folder.

@@ -1,137 +1,97 @@
 // Command bench times sbx and a peer in turns, in one run, and prints their
-// ratios. It exits 1 if a target is missed. Run it with `make bench`.
+// ratios. It exits 1 if a target is missed or a check fails. Run it with
+// `make bench`; docs/benchmarks.md has the method.
 package main
 
 import (
-	"encoding/json"
+	"context"
 	"errors"
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
+	"os/signal"
 	"slices"
 	"strings"
-	"text/tabwriter"
+	"syscall"
 	"time"
 )
 
-// comparison is one piece of work, done by sbx and by a peer.
-type comparison struct {
-	work, peerName string
-	ours, peer     []string
-	// target is the largest acceptable ratio of our median time to the peer's.
-	target float64
+// group is a few rows that share their set-up.
+type group struct {
+	name    string
+	engine  bool
+	measure func(*bench) error
+}
+
+var groups = []group{
+	{"exec", true, measureExec},
+	{"run", true, measureRun},
+	{"stream", true, measureStreams},
+	{"cp", true, measureCopies},
+	{"proxy", true, measureProxy},
+	{"policy", false, measurePolicy},
+	{"memory", true, measureMemory},
+	{"scale", true, measureScale},
+	{"kits", false, measureKits},
+}
+
+type options struct {
+	binary, only   string
+	rounds, shrink int
 }
 
 func main() {
-	binary := flag.String("sbx", "bin/sbx", "the binary to measure")
-	rounds := flag.Int("rounds", 50, "how often to run each command")
-	kitsOnly := flag.Bool("kits", false, "measure only the work on kits, which needs no engine")
-	flag.Parse()
-	if err := run(*binary, max(*rounds, 1), *kitsOnly); err != nil {
+	var err error
+	if len(os.Args) > 1 && os.Args[1] == loadCommand {
+		err = runLoad(os.Args[2:])
+	} else {
+		var o options
+		flag.StringVar(&o.binary, "sbx", "bin/sbx", "the binary to measure")
+		flag.StringVar(&o.only, "only", groupNames(), "the groups of rows to measure")
+		flag.IntVar(&o.rounds, "rounds", 0, "how often to measure each row (default: each row's own number)")
+		flag.IntVar(&o.shrink, "shrink", 1, "divide sizes, counts and durations by this; targets are then not judged")
+		flag.Parse()
+		err = run(o)
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
-func run(binary string, rounds int, kitsOnly bool) error {
-	scratch, err := os.MkdirTemp("", "sbx-bench-")
-	if err != nil {
-		return err
+func groupNames() string {
+	var names []string
+	for _, g := range groups {
+		names = append(names, g.name)
 	}
-	defer os.RemoveAll(scratch)
-	if err := os.Setenv("SBX_HOME", filepath.Join(scratch, "state")); err != nil {
-		return err
-	}
-	comparisons, err := prepareKits(binary, scratch)
-	if err != nil {
-		return err
-	}
-	if !kitsOnly {
-		defer func() {
-			_, _ = output(binary, "rm", "--all", "--force") // a failure before this one matters more
-			_, _ = output(binary, "daemon", "stop")
-		}()
-		inSandbox, err := prepareSandbox(binary, scratch)
-		if err != nil {
-			return err
-		}
-		comparisons = append(inSandbox, comparisons...)
-	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "WORK (median of %d)\tSBX\tPEER\t\tRATIO\tTARGET\n", rounds)
-	var missed error
-	for _, c := range comparisons {
-		ours, peer, err := medians(c, rounds)
-		if err != nil {
-			return err
-		}
-		ratio := ours.Seconds() / peer.Seconds()
-		fmt.Fprintf(table, "%s\t%.1f ms\t%s\t%.1f ms\t%.2f\tat most %.2f\n", c.work, ours.Seconds()*1000, c.peerName, peer.Seconds()*1000, ratio, c.target)
-		if ratio > c.target {
-			missed = errors.Join(missed, fmt.Errorf("%s missed its target", c.work))
-		}
-	}
-	return errors.Join(table.Flush(), missed)
+	return strings.Join(names, ",")
 }
 
-func prepareSandbox(binary, scratch string) ([]comparison, error) {
-	workspace := filepath.Join(scratch, "workspace")
-	if err := os.Mkdir(workspace, 0o755); err != nil {
-		return nil, err
+func run(o options) error {
+	if o.rounds < 0 || o.shrink < 1 || flag.NArg() > 0 {
+		return errors.New("-rounds and -shrink take a positive number, and there are no arguments; see -help")
 	}
-	fmt.Fprintln(os.Stderr, "Creating a sandbox. The first time, this builds the local template.")
-	if _, err := output(binary, "create", "shell", workspace, "--name", "bench", "--pull", "never"); err != nil {
-		return nil, err
-	}
-	container, err := containerOf(binary)
-	return []comparison{{
-		work: "sbx exec SB true", ours: []string{binary, "exec", "bench", "true"},
-		peerName: "docker exec", peer: []string{"docker", "exec", container, "true"}, target: 0.5,
-	}}, err
-}
-
-// containerOf finds the container of the home's only sandbox.
-func containerOf(binary string) (string, error) {
-	listing, err := output(binary, "ls", "--json")
-	if err != nil {
-		return "", err
-	}
-	var sandboxes []struct{ ID string }
-	if err := json.Unmarshal([]byte(listing), &sandboxes); err != nil || len(sandboxes) != 1 {
-		return "", fmt.Errorf("expected one sandbox in: %s", listing)
-	}
-	return output("docker", "ps", "--quiet", "--filter", "label=sbx.sandbox="+sandboxes[0].ID)
-}
-
-// medians runs both commands in turns, so that both meet the same load.
-func medians(c comparison, rounds int) (ours, peer time.Duration, err error) {
-	const warmUp = 3
-	var times [2][]time.Duration
-	for round := range warmUp + rounds {
-		for side, command := range [][]string{c.ours, c.peer} {
-			began := time.Now()
-			if _, err := output(command...); err != nil {
-				return 0, 0, err
-			}
-			if round >= warmUp {
-				times[side] = append(times[side], time.Since(began))
-			}
+	var chosen []group
+	for name := range strings.SplitSeq(o.only, ",") {
+		i := slices.IndexFunc(groups, func(g group) bool { return g.name == name })
+		if i < 0 {
+			return fmt.Errorf("-only: there is no group %q; choose from %s", name, groupNames())
 		}
+		chosen = append(chosen, groups[i])
 	}
-	slices.Sort(times[0])
-	slices.Sort(times[1])
-	return times[0][rounds/2], times[1][rounds/2], nil
-}
-
-func output(command ...string) (string, error) {
-	var stderr strings.Builder
-	process := exec.Command(command[0], command[1:]...)
-	process.Stderr = &stderr
-	stdout, err := process.Output()
-	if err != nil {
-		return "", fmt.Errorf("%s: %w\n%s", strings.Join(command, " "), err, stderr.String())
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	fmt.Println("| Work | sbx | Peer | Ratio | Target | Met |\n|---|---|---|---|---|---|")
+	var failures error
+	for _, g := range chosen {
+		began := time.Now()
+		if err := measureGroup(ctx, o, g); err != nil {
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", g.name, err))
+		}
+		if ctx.Err() != nil {
+			return errors.Join(failures, errors.New("interrupted"))
+		}
+		fmt.Fprintf(os.Stderr, "(%s took %.0f s)\n", g.name, time.Since(began).Seconds())
 	}
-	return strings.TrimSpace(string(stdout)), nil
+	return failures
 }

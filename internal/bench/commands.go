@@ -1,0 +1,45 @@
+package main
+
+import "errors"
+
+func measureExec(b *bench) error {
+	container, err := b.createBox()
+	if err != nil {
+		return err
+	}
+	if err := expect(b.sbx("exec", box, "echo", "ran"), "ran"); err != nil {
+		return err
+	}
+	return b.compare(comparison{
+		work: "`sbx exec SB true`", ours: timed(b.sbx, "exec", box, "true"),
+		peerName: "`docker exec`", peer: timed(b.docker, "exec", container, "true"),
+		unit: "ms", warmUp: 3, rounds: 50, atMost: 0.35,
+	})
+}
+
+func measureRun(b *bench) error {
+	container, err := b.createBox()
+	if err != nil {
+		return err
+	}
+	image, err := output(b.docker("inspect", "--format", "{{.Image}}", container))
+	// Left in place, this sandbox is the one that `sbx run` would enter.
+	if err := errors.Join(err, b.do("rm", "--force", box)); err != nil {
+		return err
+	}
+	if err := expect(b.sbx("run", "--rm", "shell", "--", "-c", "echo ran"), "ran"); err != nil {
+		return err
+	}
+	return b.compare(comparison{
+		work: "`sbx run --rm shell -- -c true`",
+		ours: func() (float64, error) {
+			elapsed, err := timed(b.sbx, "run", "--rm", "shell", "--", "-c", "true")()
+			if err == nil {
+				_, err = b.sandboxes(0)
+			}
+			return elapsed, err
+		},
+		peerName: "`docker run --rm`", peer: timed(b.docker, "run", "--rm", "--network", "none", "--entrypoint", "bash", image, "-c", "true"),
+		unit: "ms", warmUp: 1, rounds: 15, atMost: 1,
+	})
+}
