@@ -7,6 +7,7 @@ REVISION ?= $(shell git rev-parse HEAD 2>/dev/null)
 # Architectures to embed a guest for, beside this machine's.
 GUEST_ARCHS ?=
 TEST_FLAGS ?=
+BENCH_FLAGS ?=
 
 module := github.com/sbx/sbx
 embedded := internal/guestbin/embedded
@@ -41,8 +42,8 @@ lint: ## Run golangci-lint
 docs: ## Write the command reference from the commands' help
 	@CGO_ENABLED=0 $(GO) run -trimpath ./internal/manual/generate
 
-bench: build ## Measure sbx beside docker
-	@scripts/with-test-setup.sh $(GO) run ./internal/bench -sbx bin/sbx
+bench: build ## Measure sbx beside Docker and Squid
+	@scripts/with-test-setup.sh env CGO_ENABLED=0 $(GO) run -trimpath ./internal/bench -sbx bin/sbx $(BENCH_FLAGS)
 
 clean: ## Delete what make built
 	rm -rf bin $(embedded)
