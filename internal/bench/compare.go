@@ -19,6 +19,7 @@ type comparison struct {
 	work, peerName, unit string
 	ours, peer           sample
 	warmUp, rounds       int
+	peerFirst            bool
 	// One of these bounds the ratio of our median to the peer's.
 	atMost, atLeast float64
 }
@@ -26,9 +27,16 @@ type comparison struct {
 // compare prints a row for each comparison.
 func (b *bench) compare(comparisons ...comparison) error {
 	for _, c := range comparisons {
-		figures, err := b.medians(c.warmUp, c.rounds, c.ours, c.peer)
+		turns := []sample{c.ours, c.peer}
+		if c.peerFirst {
+			slices.Reverse(turns)
+		}
+		figures, err := b.medians(c.warmUp, c.rounds, turns...)
 		if err != nil {
 			return fmt.Errorf("%s: %w", c.work, err)
+		}
+		if c.peerFirst {
+			slices.Reverse(figures)
 		}
 		ratio := figures[0] / figures[1]
 		target, met := fmt.Sprint("at most ", c.atMost), ratio <= c.atMost

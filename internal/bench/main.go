@@ -30,6 +30,7 @@ var groups = []group{
 	{"cp", true, measureCopies},
 	{"proxy", true, measureProxy},
 	{"policy", false, measurePolicy},
+	{"cache", true, measureCache},
 	{"memory", true, measureMemory},
 	{"scale", true, measureScale},
 	{"kits", false, measureKits},
