@@ -133,7 +133,11 @@ func (s *Sandbox) provision(ctx context.Context, homeFiles []kitFile, install []
 	if err := s.startInnerEngine(ctx, guest, s.previous == nil, report); err != nil {
 		return nil, err
 	}
-	return guest, s.withGit(ctx, guest, report, func() error { return s.install(ctx, guest, install, report) })
+	steps := func() error { return s.install(ctx, guest, install, report) }
+	if s.aroundInstall != nil {
+		return guest, s.withGit(ctx, guest, report, func() error { return s.aroundInstall(ctx, guest, steps) })
+	}
+	return guest, s.withGit(ctx, guest, report, steps)
 }
 
 func (s *Sandbox) guestSetup(certificates []byte) protocol.Setup {

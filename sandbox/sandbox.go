@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sbx/sbx/internal/guest/client"
 	"github.com/sbx/sbx/internal/guest/protocol"
 	"github.com/sbx/sbx/kit"
 )
@@ -113,6 +114,10 @@ type Sandbox struct {
 	exitsShown sync.Map
 	// previous is the instance that this one is made to replace, if any.
 	previous *Instance
+	// aroundInstall, if not nil, decides whether and how the install steps run.
+	aroundInstall func(ctx context.Context, guest *client.Client, install func() error) error
+	// installed says that the image being launched is a cached install.
+	installed bool
 
 	lifetime context.Context
 	end      context.CancelCauseFunc

@@ -53,6 +53,8 @@ type CreateRequest struct {
 	Runtime string `json:"runtime,omitempty"`
 	// GPU asks for all of the engine's GPUs.
 	GPU bool `json:"gpu,omitempty"`
+	// Cache uses and fills the install cache.
+	Cache bool `json:"cache,omitempty"`
 	// Pull is always, missing (the default) or never.
 	Pull string `json:"pull,omitempty"`
 	// Env holds NAME=value entries. One that names the variable of a kit's

@@ -63,6 +63,7 @@ type sandboxOptions struct {
 	fetchOptions
 	runtime string
 	gpu     bool
+	cache   bool
 	serviceOptions
 	shield                                shieldOptions
 	agent, name                           string
@@ -83,6 +84,7 @@ func (o *sandboxOptions) bind(cmd *cobra.Command) {
 	flags.StringVar(&o.name, "name", "", "the sandbox's `NAME` (default AGENT-FOLDER)")
 	flags.StringVar(&o.runtime, "runtime", "", "use this container `RUNTIME` of the engine, such as runsc (gVisor) or kata")
 	flags.BoolVar(&o.gpu, "gpu", false, "give the sandbox all of the engine's GPUs")
+	flags.BoolVar(&o.cache, "cache", false, "reuse what the same install steps left before, or keep it for next time")
 	flags.StringArrayVar(&o.kits, "kit", nil, "add this mixin `KIT` (repeatable, applied in order)")
 	o.kitArgs.Bind(flags)
 	bindClone(flags, &o.clone)
@@ -146,7 +148,7 @@ func (a *app) readOrder(ctx context.Context, options sandboxOptions, defaultPath
 	o = &order{sandboxOptions: options, agentName: options.agent}
 	o.loader = &kitLoader{app: a, offline: o.offline, quiet: o.quiet}
 	o.request = api.CreateRequest{Name: o.name, Template: o.template, Pull: o.pull, CPUs: o.cpus, Strict: o.strict}
-	o.request.Runtime, o.request.GPU = o.runtime, o.gpu
+	o.request.Runtime, o.request.GPU, o.request.Cache = o.runtime, o.gpu, o.cache
 	if o.request.MemoryBytes, err = o.checkLimits(); err != nil {
 		return nil, err
 	}

@@ -15,6 +15,7 @@ import (
 
 type pruneOptions struct {
 	force, dryRun bool
+	cache         bool
 	filters       []string
 	format        output.Format
 }
@@ -31,6 +32,7 @@ One whose clone holds work that you have not fetched is named and kept, even wit
 		RunE:    func(cmd *cobra.Command, _ []string) error { return runPrune(cmd.Context(), a, o) },
 	}
 	cmd.Flags().BoolVarP(&o.force, "force", "f", false, "do not ask")
+	cmd.Flags().BoolVar(&o.cache, "cache", false, "clear the install cache instead, and remove no sandbox")
 	cmd.Flags().BoolVar(&o.dryRun, "dry-run", false, "list what would be removed")
 	cmd.Flags().StringArrayVar(&o.filters, "filter", nil, "`until=TIME`: only those stopped before an age (168h), an RFC 3339 time or Unix seconds")
 	formatFlags(cmd, &o.format)
@@ -86,6 +88,9 @@ func (a *app) planPrune(ctx context.Context, filters []string) (prunePlan, error
 }
 
 func runPrune(ctx context.Context, a *app, o pruneOptions) error {
+	if o.cache {
+		return pruneCache(ctx, a, o)
+	}
 	plan, err := a.planPrune(ctx, o.filters)
 	switch {
 	case err != nil:

@@ -123,7 +123,11 @@ func (d *daemon) build(ctx context.Context, e *entry, checked checkedRequest, re
 		return err
 	}
 	report(sandbox.Progress{Kind: sandbox.ProgressStep, Text: "Creating sandbox " + e.name})
-	return e.box.Create(ctx, report, d.withRemote(ctx, report, d.saver(ctx, e, nil)))
+	save := d.withRemote(ctx, report, d.saver(ctx, e, nil))
+	if checked.Cache {
+		return d.createCached(ctx, e, report, save)
+	}
+	return e.box.Create(ctx, report, save)
 }
 
 // saver returns the step that makes a sandbox's new configuration final.

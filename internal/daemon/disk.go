@@ -70,6 +70,13 @@ func (d *daemon) measureEngine(ctx context.Context, engine *docker.Backend) (ite
 			items = append(items, api.DiskItem{Type: api.DiskVolumes, Name: size.Name, Bytes: size.Volumes, Active: running})
 		}
 	}
+	cached, err := d.cachedInstalls(ctx, engine)
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range cached {
+		items = append(items, entry.item())
+	}
 	rows, err := d.templateRows(ctx, engine)
 	counted := map[string]bool{}
 	for _, row := range rows {

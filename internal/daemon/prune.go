@@ -22,6 +22,7 @@ func (d *daemon) housekeepingRoutes() routeTable {
 		"GET /v1/events":                      answerFeed(d.feedEvents),
 		"POST /v1/reset":                      answerBody(d.reset),
 		"POST /v1/disk-usage":                 answerBody(d.diskUsage),
+		"POST /v1/install-cache/clear":        answerBody(d.clearInstallCache),
 		"POST /v1/daemon/log-levels":          answerBody(d.setLogLevels),
 		"POST /v1/templates/list":             answerBody(d.listTemplates),
 		"POST /v1/templates/save":             answerBody(d.saveTemplate),

@@ -48,6 +48,10 @@ func (d *daemon) reset(r *http.Request, request api.ResetRequest) (result api.Re
 	// With no engine running, there is nothing to say of what no record names.
 	if engine, err := d.backends.live(ctx, request.Caller.Engine); err == nil {
 		leave("containers that have no record", d.removeUnrecorded(ctx, engine))
+		if engine, err := asDocker(engine, nil); err == nil {
+			_, err = d.clearCached(ctx, engine, false)
+			leave("the install cache", err)
+		}
 	}
 	templates, err := d.store.Templates(ctx)
 	leave("the templates", err)

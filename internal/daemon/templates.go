@@ -38,15 +38,8 @@ func (d *daemon) templateEngine(ctx context.Context, request api.TemplateRequest
 	return asDocker(e.backend(ctx))
 }
 
-func (d *daemon) templateRows(ctx context.Context, engine *docker.Backend) (rows []templateRow, err error) {
-	images, err := engine.Images(ctx)
-	if err != nil {
-		return nil, err
-	}
-	owned, err := d.store.Templates(ctx)
-	if err != nil {
-		return nil, err
-	}
+// usedImages holds the IDs of the images that sandboxes lie on.
+func (d *daemon) usedImages(images []docker.StoredImage) map[string]bool {
 	used, below := map[string]bool{}, map[string]string{}
 	for _, image := range images {
 		below[image.ID] = image.Below
@@ -56,13 +49,26 @@ func (d *daemon) templateRows(ctx context.Context, engine *docker.Backend) (rows
 			used[id] = true
 		}
 	}
+	return used
+}
+
+func (d *daemon) templateRows(ctx context.Context, engine *docker.Backend) (rows []templateRow, err error) {
+	images, err := engine.Images(ctx)
+	if err != nil {
+		return nil, err
+	}
+	owned, err := d.store.Templates(ctx)
+	if err != nil {
+		return nil, err
+	}
+	used := d.usedImages(images)
 	for _, image := range images {
 		names := image.Tags
 		if len(names) == 0 {
 			names = append(slices.Clone(image.Digests), image.ID)[:1]
 		}
 		for _, name := range names {
-			if strings.HasPrefix(name, "sbx-snapshot/") { // part of a sandbox, and removed with it
+			if strings.HasPrefix(name, "sbx-snapshot/") || strings.HasPrefix(name, "sbx-cache/") { // part of a sandbox, or of the install cache
 				continue
 			}
 			row := describeImage(image, name)

@@ -23,6 +23,8 @@ func runTool(name string, arguments []string) error {
 		return serveSFTP()
 	case name == protocol.ToolDial && count == 2:
 		return dialAndJoin(arguments[0], arguments[1])
+	case name == protocol.ToolWatch && count >= 1:
+		return watchInstall(arguments[0], arguments[1:])
 	case name == protocol.ToolLinkSkills && count == 2:
 		return linkSkills(protocol.SkillsFolder, arguments[0], arguments[1] == "whole")
 	}

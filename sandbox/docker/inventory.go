@@ -92,7 +92,7 @@ func (b *Backend) Usage(ctx context.Context) (map[string]Usage, error) {
 		sizes[found.ID] = found.Size
 	}
 	for _, found := range disk.Images {
-		if below, known := sizes[found.Labels[labelParent]]; known && found.Labels[labelRole] == roleSnapshot {
+		if below, known := sizes[found.Labels[labelParent]]; known && found.Labels[labelRole] == roleSnapshot && !isCached(found.RepoTags) {
 			add(found.Labels, found.Size-below, 0)
 		}
 	}
