@@ -7,7 +7,7 @@ const (
 	CallLane    = "lane@sbx"     // Lane → nothing
 )
 
-// LaneSocket, in [SocketFolder], takes the connections that [CallLane] asks for.
+// LaneSocket lies in [SocketFolder], and takes the connections that [CallLane] asks for.
 const LaneSocket = "lane.sock"
 
 // Lane asks the guest to dial [LaneSocket], send the ticket, and serve one call
