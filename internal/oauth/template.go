@@ -24,7 +24,7 @@ const (
 type placeholders struct {
 	AccessToken, RefreshToken, IDToken string
 	// PrimaryApiKey is always empty: an agent that finds a key ignores its login.
-	PrimaryApiKey string //nolint:staticcheck // kits spell it so
+	PrimaryApiKey string // kits spell it so
 	ExpiresAt     int64
 	IssuedAt      string
 	Scopes        scopes
