@@ -6,6 +6,9 @@ VERSION ?= $(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null)
 REVISION ?= $(shell git rev-parse HEAD 2>/dev/null)
 # Architectures to embed a guest for, beside this machine's.
 GUEST_ARCHS ?=
+# What `make dist` packages, and the guests in each package.
+DIST_TARGETS ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
+DIST_GUEST_ARCHS ?= amd64 arm64
 TEST_FLAGS ?=
 BENCH_FLAGS ?=
 
@@ -13,21 +16,42 @@ module := github.com/sbx/sbx
 embedded := internal/guestbin/embedded
 guests = $(addprefix $(embedded)/sbx-guest-,$(sort $(shell $(GO) env GOARCH) $(GUEST_ARCHS)))
 go_build := CGO_ENABLED=0 $(GO) build -trimpath -buildvcs=false
+ldflags = -s -w -X $(module)/internal/version.Version=$(VERSION) -X $(module)/internal/version.Revision=$(REVISION)
+# A shell leaves the ~ in PREFIX=~/.local as it is.
+prefix = $(DESTDIR)$(if $(filter ~ ~/%,$(firstword $(PREFIX))),$(HOME)$(patsubst ~%,%,$(PREFIX)),$(PREFIX))
+completions := bash-completion/completions/sbx zsh/site-functions/_sbx fish/vendor_completions.d/sbx.fish
 
-.PHONY: build install run test lint docs bench clean help
+.PHONY: build guests share install uninstall dist run test lint docs bench clean help
 
 # Go knows what has changed, and links nothing that has not.
-build: ## Build bin/sbx, with its guest inside
+build: guests ## Build bin/sbx, with its guest inside
+	@$(go_build) -tags embedguest -o bin/sbx -ldflags '$(ldflags)' ./cmd/sbx
+
+guests:
 	@rm -f $(filter-out $(guests),$(wildcard $(embedded)/sbx-guest-*))
 	@for guest in $(guests); do \
 		GOOS=linux GOARCH=$${guest##*-} $(go_build) -ldflags '-s -w' -o $$guest ./cmd/sbx-guest || exit; \
 	done
-	@$(go_build) -tags embedguest -o bin/sbx \
-		-ldflags '-s -w -X $(module)/internal/version.Version=$(VERSION) -X $(module)/internal/version.Revision=$(REVISION)' ./cmd/sbx
 
-install: build ## Install it as PREFIX/bin/sbx (/usr/local for root, else ~/.local)
-	@prefix="$(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))" && mkdir -p "$$prefix/bin" && \
-		install -m 0755 bin/sbx "$$prefix/bin/sbx" && echo "Installed $$prefix/bin/sbx"
+share:
+	@rm -rf bin/share
+	@umask 022 && CGO_ENABLED=0 $(GO) run -trimpath ./internal/manual/share -o bin/share -date "$$(git log -1 --format=%cs 2>/dev/null)"
+
+install: build share ## Install PREFIX/bin/sbx, completions and man pages (/usr/local for root, else ~/.local)
+	@umask 022 && mkdir -p "$(prefix)/bin" $(foreach folder,man/man1 $(dir $(completions)),"$(prefix)/share/$(folder)")
+	@install -m 0755 bin/sbx "$(prefix)/bin/sbx"
+	@install -m 0644 bin/share/man/man1/* "$(prefix)/share/man/man1"
+	@for file in $(completions); do install -m 0644 bin/share/$$file "$(prefix)/share/$$file" || exit; done
+	@echo "Installed $(prefix)/bin/sbx, with completions and man pages in $(prefix)/share"
+
+# Only this version's pages go: another program's may be named sbx-* too.
+uninstall: share ## Remove what `make install` put in PREFIX; sandboxes and state stay
+	@[ -e "$(prefix)/bin/sbx" ] || echo "There is no $(prefix)/bin/sbx. If it is elsewhere, run: make uninstall PREFIX=FOLDER" >&2
+	@for file in bin/sbx $$(cd bin && find share -type f); do rm -f "$(prefix)/$$file" || exit; done
+
+dist: share ## Build tarballs and .deb packages in dist/, publishing nothing
+	@$(MAKE) --no-print-directory guests GUEST_ARCHS='$(DIST_GUEST_ARCHS)'
+	@DIST_VERSION='$(VERSION)' DIST_LDFLAGS='$(ldflags)' scripts/dist.sh $(DIST_TARGETS)
 
 run: build ## Run Claude Code in a sandbox, starting a Docker engine if need be
 	@scripts/run.sh
@@ -46,7 +70,7 @@ bench: build ## Measure sbx beside Docker and Squid
 	@scripts/with-test-setup.sh env CGO_ENABLED=0 $(GO) run -trimpath ./internal/bench -sbx bin/sbx $(BENCH_FLAGS)
 
 clean: ## Delete what make built
-	rm -rf bin $(embedded)
+	rm -rf bin dist $(embedded)
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-8s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile

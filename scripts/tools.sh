@@ -1,5 +1,5 @@
-# A function that the other scripts source, after packages.sh, to get the
-# programs that tests compare sbx with. It prints to stderr only.
+# Functions that the other scripts source, after packages.sh, to get the
+# programs that package sbx, or that tests compare it with. It prints to stderr only.
 
 # need_tool NAME VERSION GO_PACKAGE puts that version first on PATH, from a copy
 # in the user's cache.
@@ -16,7 +16,12 @@ need_tool() {
 	export PATH=$folder/bin:$PATH
 }
 
+need_goreleaser() {
+	need_tool goreleaser 2.11.2 github.com/goreleaser/goreleaser/v2
+}
+
 need_tools() {
+	need_goreleaser
 	need_tool cosign 3.0.4 github.com/sigstore/cosign/v3/cmd/cosign
 	need_tool oras 1.2.3 oras.land/oras/cmd/oras
 }

@@ -1,6 +1,6 @@
 // Package manual turns the command tree into the command reference. [Read]
-// gives the commands apart from any format, and [Markdown] lays them out. It
-// is for `make docs` and tests, and no part of the sbx program.
+// gives the commands apart from any format, and [Markdown] and [Man] lay them
+// out. It is for `make` and tests, and no part of the sbx program.
 package manual
 
 import (
