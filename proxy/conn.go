@@ -24,6 +24,7 @@ type clientConn struct {
 	unread  []byte   // read once already, and due again
 	session *session // set once a CONNECT's content is served as HTTP
 	lookup  atomic.Pointer[lookup]
+	batch   writeBatch
 
 	unanswered atomic.Bool // a request has begun, but reached no handler
 
@@ -78,7 +79,7 @@ func (c *clientConn) Read(p []byte) (int, error) {
 	return c.touch(c.Conn.Read(p))
 }
 
-func (c *clientConn) Write(p []byte) (int, error) { return c.touch(c.Conn.Write(p)) }
+func (c *clientConn) Write(p []byte) (int, error) { return c.touch(c.batch.write(c.Conn, p)) }
 
 func (c *clientConn) touch(n int, err error) (int, error) {
 	if n > 0 {

@@ -87,7 +87,7 @@ func (g *Gateway) dial(owner context.Context, addrs []netip.Addr, port uint16) (
 		case <-tryNext:
 		case r := <-results:
 			if r.err == nil {
-				return &ownedConn{r.conn, context.AfterFunc(owner, func() { _ = r.conn.Close() })}, nil
+				return &ownedConn{Conn: r.conn, release: context.AfterFunc(owner, func() { _ = r.conn.Close() })}, nil
 			}
 			if failed++; firstErr == nil {
 				firstErr = r.err
@@ -101,7 +101,10 @@ func (g *Gateway) dial(owner context.Context, addrs []netip.Addr, port uint16) (
 type ownedConn struct {
 	net.Conn
 	release func() bool
+	ahead   readAhead
 }
+
+func (c *ownedConn) Read(p []byte) (int, error) { return c.ahead.read(c.Conn, p) }
 
 func (c *ownedConn) CloseWrite() error { return closeWrite(c.Conn) }
 

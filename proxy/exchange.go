@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sbx/sbx/proxy/internal/scrub"
 )
@@ -26,9 +27,12 @@ type exchange struct {
 	w       http.ResponseWriter
 	route   *route
 	record  *Record
+	// exclusive says that no other request shares the client's connection.
+	exclusive bool
 
 	body   *requestBody // nil if there is none
 	duplex bool         // an HTTP/1 upload that may outlast the response
+	host   atomic.Pointer[ownedConn]
 
 	// Both are nil if there is nothing to scrub.
 	scrubber *scrub.Scrubber
@@ -42,6 +46,7 @@ type exchange struct {
 // itself, when the transport starts to read the upload.
 func (x *exchange) traceInterim(ctx context.Context) context.Context {
 	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GotConn: func(got httptrace.GotConnInfo) { x.host.Store(beneathTLS(got.Conn)) },
 		Got1xxResponse: func(status int, fields textproto.MIMEHeader) error {
 			x.mu.Lock()
 			defer x.mu.Unlock()
@@ -148,11 +153,7 @@ func (x *exchange) respond(res *http.Response) error {
 			return err
 		}
 	}
-	copyBody := copyPlain
-	if x.scrubbed != nil {
-		copyBody = x.scrubbed.CopyBody
-	}
-	err := x.gateway.proxy.withBuffer(func(buf []byte) error { return copyBody(body, res.Body, buf) })
+	err := x.copyBody(body, res)
 	x.record.BytesReceived = body.written
 	if err != nil || len(res.Trailer) == 0 {
 		return err
@@ -162,6 +163,20 @@ func (x *exchange) respond(res *http.Response) error {
 		header[http.TrailerPrefix+name] = values
 	}
 	return nil
+}
+
+func (x *exchange) copyBody(dst io.Writer, res *http.Response) error {
+	copyBody := copyPlain
+	if x.scrubbed != nil {
+		copyBody = x.scrubbed.CopyBody
+	}
+	if res.ContentLength >= bulkThreshold && res.ProtoMajor == 1 && x.exclusive && x.route.mediator == nil {
+		defer x.gateway.bulkDownloads.Add(-1)
+		if x.gateway.bulkDownloads.Add(1) <= maxBulkDownloads {
+			return x.copyInBulk(copyBody, dst, res.Body, res.ContentLength)
+		}
+	}
+	return x.gateway.proxy.withBuffer(func(buf []byte) error { return copyBody(dst, res.Body, buf) })
 }
 
 // responseBody sends each write at once. The end of a body of known length

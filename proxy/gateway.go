@@ -36,6 +36,8 @@ type Gateway struct {
 	working  sync.WaitGroup
 	rechecks atomic.Uint64 // how often Recheck has run
 
+	bulkDownloads atomic.Int32
+
 	outbound    context.Context // outlasts ctx while requests of RoundTrip finish
 	endOutbound context.CancelFunc
 

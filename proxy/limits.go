@@ -13,6 +13,9 @@ const (
 	maxAddresses   = 16   // of one name
 	maxUnresolved  = 1024 // names left to the upstream proxy
 
+	// maxBulkDownloads get large buffers at once. Any more are only slower.
+	maxBulkDownloads = 8
+
 	// Secrets that stay scrubbed, besides those of the request at hand.
 	maxSecrets           = 128
 	maxSecretsPerService = 16

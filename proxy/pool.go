@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"weak"
 
 	"github.com/sbx/sbx/policy"
 	"github.com/sbx/sbx/proxy/internal/hop"
@@ -67,15 +68,23 @@ func (g *Gateway) poolFor(rt *route, http2 bool) *http.Transport {
 
 func (g *Gateway) newTransport(key poolKey, addrs []netip.Addr) *http.Transport {
 	rt := &route{attempt: attempt{target: key.target}, addrs: addrs, via: key.via, roots: key.roots}
-	dial, choose := g.open, (func(*http.Request) (*url.URL, error))(nil)
+	open, choose := (*Gateway).open, (func(*http.Request) (*url.URL, error))(nil)
 	if key.forwarded {
 		address := key.via.URL()
 		address.Scheme = "http" // dialUpstream does any TLS
-		dial, choose = g.dialUpstream, http.ProxyURL(address)
+		open, choose = (*Gateway).dialUpstream, http.ProxyURL(address)
+	}
+	// HTTP/2's ping timer keeps a closed transport for minutes, and must not keep the gateway's secrets with it.
+	owner := weak.Make(g)
+	dial := func(context.Context, string, string) (net.Conn, error) {
+		if g := owner.Value(); g != nil {
+			return open(g, g.outbound, rt)
+		}
+		return nil, errGatewayClosed
 	}
 	return &http.Transport{
 		Proxy:                  choose,
-		DialContext:            func(context.Context, string, string) (net.Conn, error) { return dial(g.outbound, rt) },
+		DialContext:            dial,
 		TLSClientConfig:        &tls.Config{MinVersion: tls.VersionTLS12, ServerName: key.target.Host, RootCAs: key.roots},
 		ForceAttemptHTTP2:      key.http2,
 		DisableCompression:     true,

@@ -50,7 +50,7 @@ func (g *Gateway) serveRequest(w http.ResponseWriter, r *http.Request, client *c
 		return
 	}
 
-	x := &exchange{ctx: ctx, gateway: g, client: client, w: w, route: rt, record: record}
+	x := &exchange{ctx: ctx, gateway: g, client: client, w: w, route: rt, record: record, exclusive: r.ProtoMajor == 1}
 	out := x.outgoing(r)
 	var encoded []string
 	if len(rt.credentials) > 0 {

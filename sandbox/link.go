@@ -13,6 +13,7 @@ import (
 
 	"github.com/sbx/sbx/internal/guest/client"
 	"github.com/sbx/sbx/internal/guest/protocol"
+	"github.com/sbx/sbx/internal/handover"
 	"github.com/sbx/sbx/internal/unixsock"
 )
 
@@ -62,9 +63,14 @@ func (l *link) listen(folder string) error {
 		return err
 	}
 	l.lanes = new(client.Lanes)
+	handed := &handover.Receiver{Serve: l.egress}
 	for name, serve := range map[string]func(net.Conn){
 		protocol.LaneSocket:   l.lanes.Admit,
 		protocol.EgressSocket: l.egress,
+		protocol.HandoverSocket: func(conn net.Conn) {
+			handed.Receive(l.ctx, conn)
+			sleep(l.ctx, time.Millisecond) // bounds what a guest that only dials can cost
+		},
 		protocol.ControlSocket: func(conn net.Conn) {
 			_, _ = l.adopt(l.ctx, conn, nil) // await reports a failure
 			sleep(l.ctx, shortestRetry)      // bounds what a guest that only dials can cost

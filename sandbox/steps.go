@@ -60,6 +60,9 @@ func (e *StepError) Unwrap() error { return e.Cause }
 
 // Hint returns the user's next step.
 func (e *StepError) Hint() string {
+	if errors.Is(e.Cause, ErrCommandNotFound) {
+		return fmt.Sprintf("use a template that has that program, or fix %s in kit %s", e.Step, e.Kit)
+	}
 	if len(e.Blocked) == 0 && e.Cause != nil {
 		return cmp.Or(hint.Of(e.Cause), "run the command again to start afresh")
 	}

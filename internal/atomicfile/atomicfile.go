@@ -10,7 +10,10 @@ import (
 	"path/filepath"
 )
 
-const maxLinks = 40
+const (
+	maxLinks     = 40
+	draftPattern = ".sbx-*.tmp"
+)
 
 // Write makes data the content of path, with the given mode. A failure leaves
 // the old file whole. If path is a symbolic link, such as a dotfile manager's,
@@ -28,7 +31,7 @@ func Write(path string, data []byte, mode fs.FileMode) error {
 
 func replace(path string, data []byte, mode fs.FileMode) error {
 	folder := filepath.Dir(path)
-	temp, err := os.CreateTemp(folder, ".sbx-*.tmp")
+	temp, err := os.CreateTemp(folder, draftPattern)
 	if err != nil {
 		return err
 	}
@@ -40,12 +43,24 @@ func replace(path string, data []byte, mode fs.FileMode) error {
 		_ = os.Remove(temp.Name())
 		return err
 	}
+	Changed()
 	// The new content is in place by now, and some file systems cannot sync a folder.
 	if dir, err := os.Open(folder); err == nil {
 		_ = dir.Sync()
 		_ = dir.Close()
 	}
 	return nil
+}
+
+// Drafts lists the files in folder of writes that are under way, or were cut short.
+func Drafts(folder string) (paths []string) {
+	entries, _ := os.ReadDir(folder) // a missing folder has none
+	for _, entry := range entries {
+		if isDraft, _ := filepath.Match(draftPattern, entry.Name()); isDraft {
+			paths = append(paths, filepath.Join(folder, entry.Name()))
+		}
+	}
+	return paths
 }
 
 // follow resolves links in path, whose final target need not exist yet.

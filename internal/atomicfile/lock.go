@@ -27,5 +27,6 @@ func Lock(path string) (unlock func(), err error) {
 	if _, err := lock.TryLockContext(ctx, lockRetry); err != nil {
 		return nil, fmt.Errorf("lock %s against other editors: %w", path, err)
 	}
+	Changed() // by the last editor, perhaps
 	return func() { _ = lock.Close() }, nil
 }

@@ -49,6 +49,7 @@ type Watcher[T any] struct {
 	parse func([]byte) (T, error)
 
 	mu      sync.Mutex
+	look    Look
 	valid   bool
 	settled bool
 	info    fs.FileInfo
@@ -62,10 +63,22 @@ func NewWatcher[T any](path string, parse func([]byte) (T, error)) *Watcher[T] {
 }
 
 // Current returns the file's present value. While the file is unchanged it
-// costs one stat and returns the same value. Errors are not remembered.
+// costs at most one stat and returns the same value. Errors are not remembered.
 func (w *Watcher[T]) Current() (T, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if w.look.Recent() {
+		return w.value, nil
+	}
+	look := NewLook()
+	value, err := w.check()
+	if err == nil {
+		w.look = look
+	}
+	return value, err
+}
+
+func (w *Watcher[T]) check() (T, error) {
 	var zero T
 	info, err := os.Stat(w.path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

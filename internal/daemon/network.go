@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/sbx/sbx/internal/atomicfile"
 	"github.com/sbx/sbx/internal/hint"
 	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/internal/store"
@@ -21,6 +22,7 @@ type network struct {
 	settings *settings.Watcher
 
 	mu           sync.Mutex
+	look         atomicfile.Look
 	readFrom     *settings.Settings
 	fileStamps   string
 	current      proxy.Network
@@ -47,9 +49,13 @@ func (n *network) refresh() error {
 	if err != nil {
 		return err
 	}
-	files := current.Strings(settings.NetworkExtraCAs)
+	if current == n.readFrom && n.look.Recent() {
+		return nil
+	}
+	look, files := atomicfile.NewLook(), current.Strings(settings.NetworkExtraCAs)
 	stamps := stampFiles(files)
 	if current == n.readFrom && stamps == n.fileStamps {
+		n.look = look
 		return nil
 	}
 	certificates, err := template.HostCertificates()

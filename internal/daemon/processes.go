@@ -7,10 +7,11 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/sbx/sbx/internal/api"
-	"github.com/sbx/sbx/internal/filecopy"
+	"github.com/sbx/sbx/internal/splice"
 	"github.com/sbx/sbx/sandbox"
 )
 
@@ -146,7 +147,7 @@ func (d *daemon) attach(w http.ResponseWriter, r *http.Request) {
 	err = d.switchToStream(w, func(client io.Writer, fromClient io.Reader) {
 		ended := make(chan struct{}, 2)
 		pipe := func(to io.Writer, from io.Reader) {
-			_, _ = filecopy.Pour(to, from) // either side resumes from its own offsets
+			_ = splice.Copy(to, from) // either side resumes from its own offsets
 			ended <- struct{}{}
 		}
 		go pipe(process, fromClient)
@@ -171,7 +172,14 @@ func (d *daemon) switchToStream(w http.ResponseWriter, use func(client io.Writer
 	header.Set("Connection", "Upgrade")
 	header.Set("Upgrade", api.StreamProtocol)
 	if (&http.Response{StatusCode: http.StatusSwitchingProtocols, ProtoMajor: 1, ProtoMinor: 1, Header: header}).Write(client) == nil {
-		use(client, buffered)
+		var fromClient io.Reader = buffered
+		if socket, ok := client.(syscall.Conn); ok {
+			fromClient = struct {
+				io.Reader
+				syscall.Conn
+			}{buffered, socket}
+		}
+		use(client, fromClient)
 	}
 	return nil
 }

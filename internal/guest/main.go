@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime"
 	"runtime/debug"
 	"time"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/sbx/sbx/internal/guest/network"
 	"github.com/sbx/sbx/internal/guest/protocol"
+	"github.com/sbx/sbx/internal/handover"
 )
 
 const shutdownLimit = 3 * time.Second
@@ -82,6 +84,7 @@ func serve(transport, captureError string, forEngine bool) error {
 	// Every sandbox pays for the guest's memory, and its work is mostly waiting.
 	runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), 4))
 	debug.SetGCPercent(70)
+	go reserveThreads()
 
 	hostname, _ := os.Hostname()
 	// Where these files are read-only, the redirect and the engine's settings remain.
@@ -95,6 +98,8 @@ func serve(transport, captureError string, forEngine bool) error {
 	gateway := &network.Gateway{Dial: dialEgressSocket, Hostname: hostname, Capture: captureError == ""}
 	if transport == transportRelay {
 		gateway.Dial = server.DialEgress
+	} else {
+		gateway.HandOver = (&handover.Sender{Path: filepath.Join(protocol.SocketFolder, protocol.HandoverSocket)}).Send
 	}
 	if err := gateway.ServeProxy(); err != nil {
 		return fmt.Errorf("listen on the proxy's port: %w", err)

@@ -79,9 +79,9 @@ type Frame []byte
 
 // NewFrame returns a frame that holds a copy of payload.
 func NewFrame(kind Kind, payload []byte) Frame {
-	header := [headerSize]byte{byte(kind)}
-	binary.BigEndian.PutUint32(header[1:], uint32(len(payload)))
-	return append(header[:headerSize:headerSize], payload...)
+	frame := allocate(len(payload))
+	copy(frame.Payload(), payload)
+	return frame.label(kind)
 }
 
 // Encode returns a frame that holds an [Attach], a [Welcome], a [Size] or an offset.
@@ -112,7 +112,7 @@ func (f Frame) Span() uint64 { return uint64(len(f.Payload())) + 64 }
 // Reader splits a connection into frames.
 type Reader struct {
 	source *bufio.Reader
-	buffer []byte
+	last   Frame
 }
 
 // NewReader returns a Reader of source.
@@ -130,12 +130,13 @@ func (r *Reader) Next() (Frame, error) {
 	if length > MaxPayload {
 		return nil, fmt.Errorf("%w: a frame of %d bytes exceeds the limit of %d", ErrMalformed, length, MaxPayload)
 	}
-	size := headerSize + int(length)
-	if size > len(r.buffer) {
-		r.buffer = make([]byte, size)
-	}
-	if _, err := io.ReadFull(r.source, r.buffer[:size]); err != nil {
+	recycle(r.last)
+	r.last = allocate(int(length))
+	if _, err := io.ReadFull(r.source, r.last); err != nil {
 		return nil, err
 	}
-	return r.buffer[:size], nil
+	return r.last, nil
 }
+
+// Keep makes the last frame the caller's, and so valid for ever.
+func (r *Reader) Keep() { r.last = nil }

@@ -21,6 +21,7 @@ type link struct {
 
 	acknowledged  uint64
 	input         uint64
+	sending       Loan
 	size          Size
 	signals       int
 	closedOutputs int
@@ -160,6 +161,7 @@ func (a *attacher) send(l *link) error {
 
 // nextFrame returns the most urgent frame that l has not carried, or nil.
 func (a *attacher) nextFrame(l *link) Frame {
+	a.input.Return(&l.sending)
 	switch {
 	case !l.welcomed:
 		return nil
@@ -178,9 +180,8 @@ func (a *attacher) nextFrame(l *link) Frame {
 	case l.ending:
 		return nil
 	}
-	frame := a.input.At(l.input)
-	if frame != nil {
-		l.input += frame.Span()
+	if l.sending = a.input.Lend(l.input); l.sending.Frame != nil {
+		l.input += l.sending.Frame.Span()
 	}
-	return frame
+	return l.sending.Frame
 }

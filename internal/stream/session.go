@@ -17,11 +17,8 @@ var ErrTakenOver = errors.New("another client has attached to this process, whic
 // errBroken marks a failure of the connection, which a new one may mend.
 var errBroken = errors.New("the connection to the process broke")
 
-const (
-	inputChunk = 128 << 10
-	// maxSilentConnections bounds consecutive connections that end before a welcome.
-	maxSilentConnections = 30
-)
+// maxSilentConnections bounds consecutive connections that end before a welcome.
+const maxSilentConnections = 30
 
 // Session attaches local streams to one process.
 type Session struct {
@@ -132,10 +129,10 @@ func (a *attacher) collectEvents(ctx context.Context) {
 }
 
 func (a *attacher) collectInput() {
-	buffer := make([]byte, inputChunk)
+	var buffer Buffer
 	for {
-		n, err := a.Stdin.Read(buffer)
-		if n > 0 && !a.queueInput(NewFrame(KindInput, buffer[:n])) {
+		n, err := a.Stdin.Read(buffer.Room())
+		if n > 0 && !a.queueInput(buffer.Frame(KindInput, n)) {
 			return
 		}
 		if err != nil {

@@ -56,8 +56,8 @@ func FuzzReader(f *testing.F) {
 		for frame, err := reader.Next(); err == nil; frame, err = reader.Next() {
 			rebuilt = append(rebuilt, NewFrame(frame.Kind(), frame.Payload())...)
 		}
-		if !bytes.HasPrefix(data, rebuilt) || len(reader.buffer) > headerSize+MaxPayload {
-			t.Fatalf("%q became %q, with a buffer of %d", data, rebuilt, len(reader.buffer))
+		if !bytes.HasPrefix(data, rebuilt) || len(reader.last) > headerSize+MaxPayload {
+			t.Fatalf("%q became %q, with a buffer of %d", data, rebuilt, len(reader.last))
 		}
 	})
 }

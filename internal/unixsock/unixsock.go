@@ -14,6 +14,9 @@ import (
 // maxPath is the smaller of the Linux and macOS limits, less the final NUL.
 const maxPath = 103
 
+// writeBuffer lets a bulk sender wait less often than the default does.
+const writeBuffer = 512 << 10
+
 // Listen replaces any socket at path with a new one that only its owner can
 // use. Closing the listener leaves the file, which by then may be a successor's.
 func Listen(path string) (*net.UnixListener, error) {
@@ -43,7 +46,11 @@ func Dial(ctx context.Context, path string) (net.Conn, error) {
 		return nil, err
 	}
 	defer release()
-	return new(net.Dialer).DialContext(ctx, "unix", short)
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", short)
+	if socket, ok := conn.(*net.UnixConn); ok {
+		_ = socket.SetWriteBuffer(writeBuffer) // the default works too
+	}
+	return conn, err
 }
 
 // shorten reaches a long path through a link in a private temporary folder.

@@ -116,6 +116,14 @@ func (b *Backend) containerConfig(instance sandbox.Instance, role string) *conta
 	}
 }
 
+// needsNoNetworkSetUp spares a start the engine's network hook, a process of its
+// own. The container still has only a loopback device, and the guest writes the
+// resolver's files. Services share those through the engine, and other runtimes
+// copy the device that the hook prepares.
+func needsNoNetworkSetUp(instance sandbox.Instance) bool {
+	return instance.SocketFolder != "" && instance.Runtime == "" && len(instance.Services) == 0
+}
+
 func hostname(instance sandbox.Instance) string { return strings.ToLower(slug(instance.Name, 63)) }
 
 func (b *Backend) hostConfig(instance sandbox.Instance, guestPath string) (*container.HostConfig, error) {

@@ -49,7 +49,9 @@ func (b *Backend) Create(ctx context.Context, instance sandbox.Instance) error {
 			return err
 		}
 	}
-	_, err = b.createContainer(ctx, containerName(instance), b.containerConfig(instance, roleInstance), host)
+	config := b.containerConfig(instance, roleInstance)
+	config.NetworkDisabled = needsNoNetworkSetUp(instance)
+	_, err = b.createContainer(ctx, containerName(instance), config, host)
 	return err
 }
 

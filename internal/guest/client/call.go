@@ -53,8 +53,8 @@ func await[T any](ctx context.Context, work func() (T, error), undo func(T)) (T,
 		err   error
 	}
 	var zero T
-	if err := ctx.Err(); err != nil {
-		return zero, err
+	if ctx.Err() != nil {
+		return zero, whyEnded(ctx)
 	}
 	finished := make(chan outcome)
 	go func() {
@@ -70,12 +70,20 @@ func await[T any](ctx context.Context, work func() (T, error), undo func(T)) (T,
 	select {
 	case result := <-finished:
 		if result.err != nil && ctx.Err() != nil {
-			return zero, ctx.Err()
+			return zero, whyEnded(ctx)
 		}
 		return result.value, result.err
 	case <-ctx.Done():
-		return zero, ctx.Err()
+		return zero, whyEnded(ctx)
 	}
+}
+
+// whyEnded prefers the caller's own words for a guest that took too long.
+func whyEnded(ctx context.Context) error {
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return context.Cause(ctx)
+	}
+	return ctx.Err()
 }
 
 // open begins a call and sends its request. It may block.
@@ -90,7 +98,7 @@ func (c *Client) open(name string, request any) (ssh.Channel, error) {
 	if err != nil {
 		return nil, disconnected(err)
 	}
-	go ssh.DiscardRequests(requests)
+	channel, _ = c.count(channel, requests, askedAllowance)
 	// If this fails, reading the reply says why.
 	_ = protocol.WriteMessage(channel, request)
 	return channel, nil
@@ -139,6 +147,8 @@ func causeOf(code string) error {
 		return ErrNotExecutable
 	case protocol.CodeNoProcess:
 		return ErrNoProcess
+	case protocol.CodeProcessLimit:
+		return hint.With(errors.New(code), "wait for some to end, or end them all and keep the files: sbx stop SANDBOX")
 	}
 	return nil
 }

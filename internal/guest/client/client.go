@@ -26,6 +26,8 @@ type Client struct {
 	hello protocol.Hello
 	done  chan struct{}
 	lanes *Lanes
+
+	backlog backlog
 }
 
 // Connect greets the guest at the other end of conn, which it then owns, even
@@ -44,7 +46,7 @@ func Connect(ctx context.Context, conn io.ReadWriteCloser, egress func(net.Conn)
 }
 
 func (c *Client) greet(ctx context.Context, conn io.ReadWriter, egress func(net.Conn)) error {
-	connection, channels, requests, err := ssh.NewClientConn(transport{conn, c.close}, "guest", &ssh.ClientConfig{
+	connection, channels, requests, err := ssh.NewClientConn(transport{conn, c.close, &c.backlog}, "guest", &ssh.ClientConfig{
 		Config: protocol.SSHConfig(),
 		User:   "sbx",
 		// The connection itself says which sandbox this is; a key would add nothing.
@@ -56,7 +58,7 @@ func (c *Client) greet(ctx context.Context, conn io.ReadWriter, egress func(net.
 	c.ssh = connection
 	go ssh.DiscardRequests(requests)
 	go func() {
-		serveEgress(channels, egress)
+		c.serveEgress(channels, egress)
 		_ = c.Close()
 		close(c.done)
 	}()
@@ -103,7 +105,17 @@ func (c *Client) StartupStatus(ctx context.Context, wait time.Duration) (protoco
 // package sets no deadlines.
 type transport struct {
 	io.ReadWriter
-	close func() error
+	close   func() error
+	backlog *backlog
+}
+
+func (t transport) Read(p []byte) (int, error) {
+	n, err := t.ReadWriter.Read(p)
+	if !t.backlog.arrived(n) {
+		_ = t.close()
+		return 0, errFlooded
+	}
+	return n, err
 }
 
 func (t transport) Close() error                   { return t.close() }

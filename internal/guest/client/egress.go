@@ -1,6 +1,7 @@
 package client
 
 import (
+	"context"
 	"net"
 	"os"
 	"syscall"
@@ -15,7 +16,9 @@ import (
 const maxEgress = 512
 
 // serveEgress answers the channels that the guest opens, until the connection ends.
-func serveEgress(channels <-chan ssh.NewChannel, egress func(net.Conn)) {
+func (c *Client) serveEgress(channels <-chan ssh.NewChannel, egress func(net.Conn)) {
+	connected, disconnect := context.WithCancel(context.Background())
+	defer disconnect()
 	slots := make(chan struct{}, maxEgress)
 	for request := range channels {
 		if egress == nil || request.ChannelType() != protocol.EgressChannel {
@@ -26,7 +29,7 @@ func serveEgress(channels <-chan ssh.NewChannel, egress func(net.Conn)) {
 		case slots <- struct{}{}:
 			go func() {
 				defer func() { <-slots }()
-				relay(request, egress)
+				c.relay(connected, request, egress)
 			}()
 		default:
 			_ = request.Reject(ssh.ResourceShortage, "the sandbox has too many open connections")
@@ -34,7 +37,7 @@ func serveEgress(channels <-chan ssh.NewChannel, egress func(net.Conn)) {
 	}
 }
 
-func relay(request ssh.NewChannel, egress func(net.Conn)) {
+func (c *Client) relay(connected context.Context, request ssh.NewChannel, egress func(net.Conn)) {
 	near, far, err := socketPair()
 	if err != nil {
 		_ = request.Reject(ssh.ResourceShortage, "the daemon cannot open another socket")
@@ -46,8 +49,10 @@ func relay(request ssh.NewChannel, egress func(net.Conn)) {
 		_ = far.Close()
 		return
 	}
+	// Or what a stalled host has not taken would outlast the connection, and its backlog.
+	defer context.AfterFunc(connected, func() { _ = near.Close() })()
 	go egress(far)
-	duplex.Join(near, duplex.NewChannel(channel, requests))
+	duplex.Join(near, duplex.NewChannel(c.count(channel, requests, 0)))
 }
 
 func socketPair() (near, far *net.UnixConn, err error) {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/sbx/sbx/internal/guest/duplex"
@@ -96,7 +97,7 @@ func (c *Client) attachByLane(ctx context.Context, id string) (io.ReadWriteClose
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	_, err := readReply[nothing](conn)
 	if !stop() {
-		err = ctx.Err()
+		err = whyEnded(ctx)
 	}
 	if err != nil {
 		_ = conn.Close()
@@ -113,4 +114,14 @@ func (d draining) Write(p []byte) (int, error) {
 		return 0, err
 	}
 	return len(p), nil
+}
+
+// SyscallConn lets bulk data bypass the daemon's memory.
+func (d draining) SyscallConn() (syscall.RawConn, error) {
+	if opened, ok := d.ReadWriteCloser.(lane); ok {
+		if socket, ok := opened.Conn.(syscall.Conn); ok {
+			return socket.SyscallConn()
+		}
+	}
+	return nil, errors.ErrUnsupported
 }

@@ -96,8 +96,8 @@ func interruptible(channel ssh.Channel) io.ReadWriteCloser {
 	}()
 	go func() {
 		_, _ = io.Copy(channel, far)
-		_ = channel.Close()
 		_, _ = io.Copy(io.Discard, far) // Writers must not block while the rest is read.
+		_ = channel.Close()
 	}()
 	return near
 }

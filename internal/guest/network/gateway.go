@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/netip"
 	"strconv"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -25,6 +26,8 @@ const maxResponseHead = 16 << 10
 type Gateway struct {
 	// Dial opens a connection to the daemon's proxy, or fails at once.
 	Dial func() (duplex.Conn, error)
+	// HandOver, if set, offers a connection itself to the proxy, and reports whether it was taken.
+	HandOver func(syscall.Conn) bool
 	// Hostname resolves to loopback.
 	Hostname string
 	// Capture says that [InstallCapture] has succeeded. Without it, outside names do not resolve.
@@ -85,6 +88,10 @@ func Accept(listener net.Listener, handle func(duplex.Socket)) {
 }
 
 func (g *Gateway) forward(conn duplex.Socket) {
+	if g.HandOver != nil && g.HandOver(conn.(*net.TCPConn)) {
+		_ = conn.Close()
+		return
+	}
 	daemon, err := g.Dial()
 	if err == nil {
 		duplex.Join(conn, daemon)

@@ -15,6 +15,7 @@ import (
 type attachment struct {
 	session              uint64
 	output, acknowledged uint64
+	sending              stream.Loan
 }
 
 // Serve speaks package stream's frames on conn until it ends or is replaced,
@@ -40,7 +41,10 @@ func (p *Process) Serve(conn io.ReadWriteCloser) {
 		_ = conn.Close()
 	}()
 	for {
-		if frame, err = reader.Next(); err != nil || !p.accept(a, frame) {
+		if frame, err = reader.Next(); err != nil {
+			break
+		}
+		if reader.Keep(); !p.accept(a, frame) {
 			break
 		}
 	}
@@ -79,7 +83,7 @@ func (p *Process) admit(greeting stream.Attach) (*attachment, stream.Frame) {
 	})
 }
 
-// accept acts on a frame without blocking, and reports whether it was valid.
+// accept takes over a frame, acts on it without blocking, and reports whether it was valid.
 func (p *Process) accept(a *attachment, frame stream.Frame) bool {
 	collected := false
 	defer func() {
@@ -98,7 +102,7 @@ func (p *Process) accept(a *attachment, frame stream.Frame) bool {
 		if p.input.Full() {
 			return false
 		}
-		p.input.Push(stream.NewFrame(frame.Kind(), frame.Payload()))
+		p.input.Push(frame)
 	case stream.KindAck:
 		offset, err := stream.Decode[uint64](frame)
 		if err != nil || offset > a.output {
@@ -135,14 +139,15 @@ func (p *Process) send(conn io.Writer, a *attachment, first stream.Frame) {
 func (p *Process) nextFrame(a *attachment) stream.Frame {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.output.Return(&a.sending)
 	for p.attached == a {
 		if a.acknowledged != p.input.Start() {
 			a.acknowledged = p.input.Start()
 			return stream.Encode(stream.KindAck, a.acknowledged)
 		}
-		if frame := p.output.At(a.output); frame != nil {
-			a.output += frame.Span()
-			return frame
+		if a.sending = p.output.Lend(a.output); a.sending.Frame != nil {
+			a.output += a.sending.Frame.Span()
+			return a.sending.Frame
 		}
 		p.changed.Wait()
 	}

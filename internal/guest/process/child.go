@@ -18,7 +18,9 @@ import (
 )
 
 const (
-	readSize = 64 << 10
+	// pipeSize is what a new pipe holds, and widePipeSize one that has carried bulk data.
+	pipeSize     = 64 << 10
+	widePipeSize = 512 << 10
 	// drainLimit is the most that a pipe can hold. It stops a talkative
 	// background child from delaying its parent's exit for ever.
 	drainLimit = 1 << 20
@@ -106,6 +108,16 @@ func openPipe(command *command, ourEnd int) (ours, theirs *os.File, err error) {
 	return os.NewFile(uintptr(ends[ourEnd]), "pipe"), os.NewFile(uintptr(ends[1-ourEnd]), "pipe"), err
 }
 
+// widen saves a busy pipe most of its wake-ups. Others stay small, since the
+// kernel limits the pipe memory of each user across all containers.
+func widen(pipe *os.File) {
+	// It fails for a terminal, and past that limit.
+	_ = control(pipe, func(fd int) error {
+		_, err := unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, widePipeSize)
+		return err
+	})
+}
+
 // closeAll accepts files that are nil or closed.
 func closeAll(files ...*os.File) {
 	for _, file := range files {
@@ -113,14 +125,14 @@ func closeAll(files ...*os.File) {
 	}
 }
 
-// wait passes all that the program writes to emit, which may block and must
-// copy what it keeps, and returns the exit code. It calls exited on the way.
-func (c *child) wait(emit func(stream.Kind, []byte), exited func()) int {
+// wait passes all that the program writes to emit, which may block, and
+// returns the exit code. It calls exited on the way.
+func (c *child) wait(emit func(stream.Frame), exited func()) int {
 	var pumps sync.WaitGroup
 	outputs := map[stream.Kind]*os.File{stream.KindStdout: c.stdout, stream.KindStderr: c.stderr}
 	for kind, file := range outputs {
 		if file != nil {
-			pumps.Go(func() { pump(file, func(data []byte) { emit(kind, data) }) })
+			pumps.Go(func() { pump(file, kind, emit) })
 		}
 	}
 	code := <-c.exit
@@ -148,12 +160,16 @@ func (c *child) wait(emit func(stream.Kind, []byte), exited func()) int {
 }
 
 // pump reads file until it ends, or until its deadline passes and it is empty.
-func pump(file *os.File, emit func([]byte)) {
-	buffer := make([]byte, readSize)
-	for {
-		n, err := file.Read(buffer)
+func pump(file *os.File, kind stream.Kind, emit func(stream.Frame)) {
+	var buffer stream.Buffer
+	for widened := false; ; {
+		n, err := file.Read(buffer.Room())
+		if !widened && n >= pipeSize {
+			widen(file)
+			widened = true
+		}
 		if n > 0 {
-			emit(buffer[:n])
+			emit(buffer.Frame(kind, n))
 		}
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			break
@@ -167,13 +183,13 @@ func pump(file *os.File, emit func([]byte)) {
 	for drained := 0; drained < drainLimit; {
 		var n int
 		_ = control(file, func(fd int) (err error) {
-			n, err = unix.Read(fd, buffer)
+			n, err = unix.Read(fd, buffer.Room())
 			return err
 		})
 		if n <= 0 {
 			return
 		}
-		emit(buffer[:n])
+		emit(buffer.Frame(kind, n))
 		drained += n
 	}
 }

@@ -120,6 +120,8 @@ func (c *command) explain(err error) error {
 			"%s: its interpreter is missing: check its #! line, which must not end in CRLF, or the C library that it was built for", c.program)
 	case errors.Is(err, unix.ENOEXEC):
 		return protocol.Errorf(protocol.CodeNotExecutable, "%s: neither a program for this machine nor a script with a #! line", c.program)
+	case errors.Is(err, unix.EAGAIN):
+		return protocol.Errorf(protocol.CodeProcessLimit, "cannot start %s: the sandbox has reached its limit of processes and threads", c.program)
 	case errors.Is(err, unix.EACCES):
 		return protocol.Errorf(protocol.CodeNotExecutable, "%s: %v", c.program, err)
 	}

@@ -64,8 +64,7 @@ func (p *Process) run(timeout time.Duration) {
 
 // emit queues output once there is room. Only a terminal that has been left
 // alone makes room by itself, at the cost of its oldest output.
-func (p *Process) emit(kind stream.Kind, data []byte) {
-	frame := stream.NewFrame(kind, data)
+func (p *Process) emit(frame stream.Frame) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for p.outputFull() {
@@ -82,7 +81,7 @@ func (p *Process) emit(kind stream.Kind, data []byte) {
 			p.changed.Wait()
 		}
 	}
-	p.follow(data)
+	p.follow(frame.Payload())
 	if p.screen != nil && p.stale { // the next attacher gets a picture instead
 		p.output.Release(p.output.End())
 		return
@@ -100,7 +99,7 @@ func (p *Process) waitAtMost(limit time.Duration) {
 // feed hands queued input to the program. Input that it will not take is
 // discarded, as a pipe with no reader would.
 func (p *Process) feed() {
-	for {
+	for widened := false; ; {
 		p.mu.Lock()
 		for p.input.Start() == p.input.End() && !p.exited {
 			p.changed.Wait()
@@ -114,6 +113,10 @@ func (p *Process) feed() {
 			return
 		case p.child.stdin == nil:
 		case frame.Kind() == stream.KindInput:
+			if !widened && len(frame.Payload()) >= pipeSize {
+				widen(p.child.stdin)
+				widened = true
+			}
 			_, _ = p.child.stdin.Write(frame.Payload())
 			p.child.undoSuspend(frame.Payload())
 		case p.child.terminal == nil:

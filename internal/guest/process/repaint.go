@@ -59,7 +59,7 @@ func (p *Process) catchUp(greeting stream.Attach) {
 
 func (p *Process) replaceOutput(picture []byte) {
 	p.output.Release(p.output.End())
-	for part := range slices.Chunk(picture, readSize) {
+	for part := range slices.Chunk(picture, stream.Chunk) {
 		p.output.Push(stream.NewFrame(stream.KindStdout, part))
 	}
 }

@@ -92,9 +92,9 @@ func (s *Startup) run(index int, step protocol.StartupStep) bool {
 	}
 	finish := func() bool {
 		var tail []byte
-		code := started.wait(func(_ stream.Kind, data []byte) {
-			tail = keepTail(append(tail, data...))
-			s.output.add(protocol.OutputPiece{Step: index, Data: data})
+		code := started.wait(func(frame stream.Frame) {
+			tail = keepTail(append(tail, frame.Payload()...))
+			s.output.add(protocol.OutputPiece{Step: index, Data: frame.Payload()})
 		}, func() {})
 		s.output.add(protocol.OutputPiece{Step: index, ExitCode: &code})
 		if code != 0 {

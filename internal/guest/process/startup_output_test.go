@@ -19,9 +19,9 @@ func TestStartupOutputIsHeldUntilAcknowledgedAndBounded(t *testing.T) {
 		}
 	}
 	for range 100 {
-		s.output.add(protocol.OutputPiece{Data: make([]byte, readSize)})
+		s.output.add(protocol.OutputPiece{Data: make([]byte, pipeSize)})
 	}
-	if got, _ := s.Output(first.End); !got.Lost || got.End != 102 || len(got.Pieces)*readSize > pendingLimit {
+	if got, _ := s.Output(first.End); !got.Lost || got.End != 102 || len(got.Pieces)*pipeSize > pendingLimit {
 		t.Errorf("a flood left %d pieces, up to %d, lost: %t", len(got.Pieces), got.End, got.Lost)
 	}
 }

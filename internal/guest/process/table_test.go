@@ -72,7 +72,7 @@ const lotsOfOutput = "head -c 3000000 /dev/zero; printf end"
 
 func TestLoneTerminalKeepsRunningAndItsLatestOutput(t *testing.T) {
 	output := collect(t, startUntil(t, impatientTable(t), lotsOfOutput, true, finished))
-	if !strings.HasSuffix(output, "\x00end") || len(output) > stream.Window+readSize {
+	if !strings.HasSuffix(output, "\x00end") || len(output) > stream.Window+pipeSize {
 		t.Fatalf("%d bytes", len(output))
 	}
 }

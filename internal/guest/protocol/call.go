@@ -42,6 +42,7 @@ const (
 	CodeCommandNotFound = "command-not-found"
 	CodeNotExecutable   = "not-executable"
 	CodeNoProcess       = "no-process"
+	CodeProcessLimit    = "process-limit"
 )
 
 // Error is a call's failure.

@@ -19,6 +19,7 @@ const (
 	SocketFolder     = "/.sbx/host"
 	ControlSocket    = "control.sock"
 	EgressSocket     = "egress.sock"
+	HandoverSocket   = "handover.sock"
 	CABundlePath     = "/etc/ssl/certs/ca-certificates.crt"
 	AgentHome        = "/home/agent"
 	PersistentScript = "/etc/sandbox-persistent.sh"

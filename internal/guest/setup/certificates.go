@@ -143,9 +143,9 @@ func editBundle(content string, add certificateSet, remove []string) string {
 
 func parseCertificates(content string) certificateSet {
 	set := certificateSet{}
-	for _, block := range pieces(content) {
+	for text, block := range pieces(content) {
 		if block != nil {
-			set[certificateName(block)] = string(pem.EncodeToMemory(block))
+			set[certificateName(block)] = endLine(text)
 		}
 	}
 	return set
