@@ -154,5 +154,5 @@ func (l *Log) flush() error {
 
 func (l *Log) explain(verb string, err error) error {
 	return hint.With(fmt.Errorf("%s the egress log %s: %w", verb, l.path, err),
-		"check that its disk has room; if the file is damaged, run `sbx daemon stop` and move it away")
+		"check that its disk has room; if the file is damaged, run: sbx daemon recover")
 }

@@ -122,6 +122,33 @@ func TestAFloodIsCountedAndCapped(t *testing.T) {
 	}
 }
 
+func TestAFloodLeavesOtherSandboxesHalfTheLog(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "audit.db")
+	l, second := openLog(t, path, 100), 0
+	add := func(sandbox string, records int, want string) {
+		t.Helper()
+		for range records {
+			second++
+			l.Add(request(sandbox, "h.test", second, true))
+		}
+		_, stored := read(t, l, Filter{})
+		held := map[string]int{}
+		for _, record := range stored {
+			held[record.SandboxID]++
+		}
+		if got := fmt.Sprint(held); got != want {
+			t.Errorf("after %d of %s: %s, want %s", records, sandbox, got, want)
+		}
+	}
+	add("a", 40, "map[a:40]")
+	add("b", 30, "map[a:40 b:30]")
+	add("flood", 1000, "map[a:20 b:30 flood:50]")
+	_ = l.Close()
+	l = openLog(t, path, 100)
+	add("flood", 1000, "map[a:20 b:30 flood:50]")
+	add("b", 10, "map[a:10 b:40 flood:50]")
+}
+
 func TestAFailedWriteIsReportedAndRetried(t *testing.T) {
 	l := newLog(t, 0)
 	rename := func(from, to string) {

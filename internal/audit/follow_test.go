@@ -71,7 +71,7 @@ func TestAFollowerSeesALongConnectionTwiceAndIsToldOfAGap(t *testing.T) {
 		l.Add(proxy.Record{SandboxID: "a"})
 	}
 	read(t, l, Filter{})
-	if records, gap := next(); !gap || len(records) != 3 {
+	if records, gap := next(); !gap || len(records) != 2 { // the other sandbox keeps its one
 		t.Errorf("past retention: %d records, gap %t", len(records), gap)
 	}
 }

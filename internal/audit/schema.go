@@ -1,6 +1,6 @@
 package audit
 
-// Times are Unix nanoseconds. records.sequence only grows, so that retention is one range.
+// Times are Unix nanoseconds. records.sequence only grows, so that retention deletes ranges.
 // records.revision grows with each write, updates included, so that a follower needs one number.
 func migrations() []string {
 	return []string{`

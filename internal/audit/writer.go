@@ -27,7 +27,6 @@ const (
 	recordValues = `(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
 	insertRecord = `INSERT INTO records (` + recordColumns + `) VALUES ` + recordValues
 	updateRecord = `UPDATE records SET (` + recordColumns + `) = ` + recordValues + ` WHERE sequence = ?`
-	expired      = ` FROM records WHERE sequence <= (SELECT max(sequence) FROM records) - ?`
 
 	countHost = `INSERT INTO hosts (sandbox_id, host, via, allowed, rule, reason, deny_kind, sandbox, count, first_seen, last_seen)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
@@ -46,6 +45,8 @@ type writer struct {
 	// open holds each connection that has not ended. It is in
 	// memory because a long connection can outlast its row.
 	open map[string]connection
+	// held is nil until the first write.
+	held holdings
 	// written is the last revision stored, and trimmed the last that retention removed.
 	written, trimmed atomic.Int64
 }
@@ -90,43 +91,42 @@ func (w *writer) write(ctx context.Context, batch []proxy.Record) error {
 		return err
 	}
 	defer func() { _ = tx.Rollback() }()
-	open := maps.Clone(w.open)
-	counts, err := writeRecords(ctx, tx, batch, open, w.written.Load())
+	if w.held == nil {
+		if w.held, err = countAll(ctx, tx); err != nil {
+			return err
+		}
+	}
+	open, held := maps.Clone(w.open), maps.Clone(w.held)
+	counts, err := writeRecords(ctx, tx, batch, open, held, w.written.Load())
 	if err != nil {
 		return err
 	}
 	if err := countHosts(ctx, tx, counts); err != nil {
 		return err
 	}
-	if err := w.trim(ctx, tx, keep); err != nil {
+	if err := w.trim(ctx, tx, held, keep); err != nil {
 		return err
 	}
 	if err := tx.Commit(); err != nil {
 		return err
 	}
-	w.open = open
+	w.open, w.held = open, held
 	w.written.Add(int64(len(batch)))
 	return nil
 }
 
-func (w *writer) trim(ctx context.Context, tx *sql.Tx, keep int) error {
-	var last int64
-	// The plus keeps SQLite from walking the whole index of revisions.
-	if err := tx.QueryRowContext(ctx, `SELECT coalesce(max(+revision), 0)`+expired, keep).Scan(&last); err != nil {
-		return err
-	}
-	w.trimmed.Store(max(last, w.trimmed.Load()))
-	_, err := tx.ExecContext(ctx, `DELETE`+expired, keep)
-	return err
-}
-
-// writeRecords keeps open up to date, and returns what to count.
-func writeRecords(ctx context.Context, tx *sql.Tx, batch []proxy.Record, open map[string]connection, revision int64) (tallies, error) {
+// writeRecords keeps open and held up to date, and returns what to count.
+func writeRecords(ctx context.Context, tx *sql.Tx, batch []proxy.Record, open map[string]connection, held holdings, revision int64) (tallies, error) {
 	insert, err := tx.PrepareContext(ctx, insertRecord)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = insert.Close() }()
+	update, err := tx.PrepareContext(ctx, updateRecord)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = update.Close() }()
 	counts := tallies{}
 	for i := range batch {
 		r := &batch[i]
@@ -143,7 +143,7 @@ func writeRecords(ctx context.Context, tx *sql.Tx, batch []proxy.Record, open ma
 				counts.add(key, r.Time, 1)
 				open[r.ID] = connection{known.sequence, key}
 			}
-			if _, err := tx.ExecContext(ctx, updateRecord, append(values, known.sequence)...); err != nil {
+			if _, err := update.ExecContext(ctx, append(values, known.sequence)...); err != nil {
 				return nil, err
 			}
 			if !r.Open {
@@ -161,6 +161,7 @@ func writeRecords(ctx context.Context, tx *sql.Tx, batch []proxy.Record, open ma
 			return nil, err
 		}
 		counts.add(key, r.Time, 1)
+		held[r.SandboxID]++
 	}
 	return counts, nil
 }
