@@ -2,6 +2,7 @@ package secret
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 
 	"github.com/sbx/sbx/internal/atomicfile"
@@ -78,6 +79,6 @@ func (b *Bindings) approve(how bindingfile.Mechanism, service string, domains []
 }
 
 func (b *Bindings) explain(err error) error {
-	return hint.With(fmt.Errorf("credential bindings in %s: %w", b.path, err),
-		"correct the file, whose shape is `bindings: {SERVICE: {apiKey: {domains: [HOST]}}}`, or delete it to be asked again")
+	return hint.With(fmt.Errorf("credential bindings in %s: %w", b.path, err), "%s", cmp.Or(hint.Of(err),
+		"correct the file, whose shape is `bindings: {SERVICE: {apiKey: {domains: [HOST]}}}`, or delete it to be asked again"))
 }

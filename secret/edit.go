@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -169,6 +170,22 @@ func (s *Store) delete(matches func(Key) bool) error {
 		}
 		s.erase(x, kind)
 		return nil
+	})
+}
+
+// Tidy erases the values and files that an interrupted change has left.
+func (s *Store) Tidy() error {
+	x, err := s.index.Current()
+	if err != nil || len(x.Unused)+len(atomicfile.Drafts(s.options.Folder)) == 0 {
+		return err
+	}
+	return s.edit(func(x *index) (err error) {
+		for _, draft := range atomicfile.Drafts(s.options.Folder) {
+			err = errors.Join(err, os.Remove(draft))
+		}
+		s.erase(x, kindFile)
+		s.erase(x, kindKeyring)
+		return err
 	})
 }
 

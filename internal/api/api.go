@@ -17,6 +17,9 @@ const (
 	BuildHeader   = "Sbx-Build"
 )
 
+// RetirePath, like /v1/daemon, is the same in every version of the API.
+const RetirePath = "/v1/daemon/retire"
+
 // StreamProtocol is the Upgrade token for the frames of package stream.
 const StreamProtocol = "sbx-stream"
 

@@ -51,6 +51,11 @@ func (c *Client) Shutdown(ctx context.Context) error {
 	return c.do(ctx, http.MethodDelete, "/v1/daemon", nil, nil)
 }
 
+// Retire is Shutdown for a daemon with no work under way. Any other answers [CodeInUse].
+func (c *Client) Retire(ctx context.Context) error {
+	return c.do(ctx, http.MethodPost, RetirePath, nil, nil)
+}
+
 func call[T any](ctx context.Context, c *Client, method, path string, body any) (T, error) {
 	var result T
 	err := c.do(ctx, method, path, body, &result)

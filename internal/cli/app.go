@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -34,12 +35,15 @@ type app struct {
 
 	onDemand   *api.Client
 	checkBuild sync.Once
+
+	takingOver  sync.Once
+	takeOverErr error
 }
 
-// daemon returns a client that starts the daemon when it first needs one.
+// daemon returns a client that starts the daemon, or replaces an older one, when it first needs one.
 func (a *app) daemon() *api.Client {
 	if a.onDemand == nil {
-		a.onDemand = a.client(launcher.Launcher.Connect)
+		a.onDemand = a.client(a.connectToCurrent)
 		a.onDemand.OnBuild, a.onDemand.Proxy = a.warnOfOtherBuild, upstream.ReadVariables(os.Getenv)
 	}
 	return a.onDemand
@@ -74,7 +78,8 @@ func (a *app) warnOfOtherBuild(build string) {
 	a.checkBuild.Do(func() {
 		number, revision := version.Current()
 		if own := number + " " + revision; build != own {
-			a.warn("the daemon is another build (%s) than this sbx (%s); run: sbx daemon restart", build, own)
+			daemons, _, _ := strings.Cut(build, " ")
+			a.warn("the daemon is another build (%s) than this sbx (%s); %s", build, own, version.Advice(number, daemons))
 		}
 	})
 }

@@ -31,6 +31,9 @@ func newDaemonCommand(a *app) *cobra.Command {
 		Example: "  sbx daemon restart",
 		Args:    arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := a.refuseDowngrade(cmd.Context()); err != nil {
+				return err
+			}
 			if err := runDaemonStop(cmd.Context(), a); err != nil {
 				return err
 			}
@@ -39,7 +42,7 @@ func newDaemonCommand(a *app) *cobra.Command {
 	}
 	return group("daemon", "Control the background process that holds the proxy, rules and secrets",
 		"  sbx daemon status\n  sbx daemon restart",
-		newDaemonStartCommand(a), stop, restart, newDaemonStatusCommand(a), newDaemonLogsCommand(a), newLogLevelCommand(a))
+		newDaemonStartCommand(a), stop, restart, newDaemonRecoverCommand(a), newDaemonStatusCommand(a), newDaemonLogsCommand(a), newLogLevelCommand(a))
 }
 
 type daemonStartOptions struct {
@@ -68,6 +71,11 @@ func runDaemonStart(ctx context.Context, a *app, o daemonStartOptions) error {
 	case o.detach && err != nil:
 		return err
 	case state == "running":
+		if o.detach { // which replaces an older one
+			if _, err := a.daemon().Daemon(ctx); err != nil {
+				return err
+			}
+		}
 		err = a.result(alreadyRunning)
 	case o.detach:
 		if _, err = a.daemon().Daemon(ctx); err == nil {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -52,7 +53,7 @@ func (a *app) report(err error, fallback int) int {
 
 func (a *app) printError(err error) {
 	fmt.Fprintln(a.stderr, "Error: "+plaintext.Block(strings.TrimRight(err.Error(), "\r\n")))
-	if next := hint.Of(err); next != "" {
+	if next := cmp.Or(hint.Of(err), hint.ForCause(err)); next != "" {
 		fmt.Fprintln(a.stderr, "Hint: "+plaintext.Block(next))
 	}
 }

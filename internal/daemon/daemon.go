@@ -18,6 +18,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/google/uuid"
 
+	"github.com/sbx/sbx/internal/atomicfile"
 	"github.com/sbx/sbx/internal/audit"
 	"github.com/sbx/sbx/internal/home"
 	"github.com/sbx/sbx/internal/settings"
@@ -42,6 +43,8 @@ const (
 type daemon struct {
 	// remounting is held while a sandbox gets a container with other covers.
 	remounting sync.Mutex
+	// working is read-locked by each request at work, and locked for good on retiring.
+	working sync.RWMutex
 
 	home     home.Home
 	id       string
@@ -99,9 +102,11 @@ func Run(ctx context.Context, h home.Home) error {
 	}
 	defer lock.Close()
 
+	atomicfile.ShareLooks()
 	d := &daemon{home: h, startedAt: time.Now(), settings: settings.NewWatcher(h.SettingsFile())}
 	d.lifetime, d.shutdown = context.WithCancel(ctx)
 	defer d.shutdown()
+	d.makeRoom()
 	logFile := d.openLog()
 	defer logFile.Close()
 	err := d.run(d.lifetime)
@@ -116,6 +121,11 @@ func (d *daemon) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer d.store.Close()
+	lastCopy, err := d.keepSafe(ctx)
+	if err != nil {
+		return err
+	}
+	defer lastCopy()
 	retention := func() int { return setting(d, (*settings.Settings).Int, settings.LogRetentionRecords) }
 	if d.audit, err = audit.Open(ctx, d.home.AuditDatabase(), retention); err != nil {
 		return err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net/http"
 	"os"
@@ -16,6 +15,7 @@ import (
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/atomicfile"
 	"github.com/sbx/sbx/internal/hostrun"
+	"github.com/sbx/sbx/internal/version"
 	"github.com/sbx/sbx/sandbox"
 )
 
@@ -104,8 +104,9 @@ func (d *daemon) hostRunChanges(r *http.Request) (api.HostRunChanges, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return changes, nil // no command has run
 	}
-	if json.Unmarshal(data, &before) == nil && before.Version > baselineVersion {
-		return changes, fmt.Errorf("%s is from a newer release of sbx", d.baselinePath(e))
+	_ = json.Unmarshal(data, &before) // which finds the version in any shape
+	if err := version.CheckFormat(d.baselinePath(e), before.Version, baselineVersion); err != nil {
+		return changes, err
 	}
 	now := searchHostRun(r.Context(), config)
 	changes.Files, changes.Partial = append(changes.Files, now.ChangedSince(before.Snapshot)...), now.Partial

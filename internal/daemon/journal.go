@@ -104,6 +104,7 @@ func (d *daemon) update(ctx context.Context, e *entry, kits []kit.Source, change
 func (d *daemon) discard(ctx context.Context, e *entry) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 	defer cancel()
+	d.makeRoom()
 	err := d.store.BeginRemoval(ctx, e.id)
 	if err != nil && e.snapshot().Phase == store.Ready {
 		return err
@@ -154,11 +155,20 @@ func (d *daemon) recover(ctx context.Context) error {
 			return fmt.Errorf("open sandbox %s: %w", e.name, err)
 		}
 		d.watchRuns(record)
+		if record.Unpruned {
+			unfinished = append(unfinished, record)
+		}
 	}
 	if err := os.RemoveAll(d.home.TempFolder()); err != nil {
 		d.log.Warn("cannot clear the temporary folder", "error", err)
 	}
 	d.sweepSoon(ctx)
+	d.background.Go(func() { d.watchForStragglers(ctx, unfinished) })
+	d.background.Go(func() {
+		if err := d.secrets.Tidy(); err != nil {
+			d.log.Warn("cannot tidy the secrets", "error", err)
+		}
+	})
 	return nil
 }
 

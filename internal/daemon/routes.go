@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/atomicfile"
 	"github.com/sbx/sbx/internal/hint"
 	"github.com/sbx/sbx/internal/version"
 	"github.com/sbx/sbx/sandbox"
@@ -24,9 +25,10 @@ func (d *daemon) routes() http.Handler {
 	mux := http.NewServeMux()
 	own := routeTable{"GET /v1/daemon": answer(d.describe), "DELETE /v1/daemon": answer(d.stop)}
 	own["POST /v1/health"] = answerBody(d.health)
+	own["POST "+api.RetirePath] = answer(d.retire)
 	for _, table := range []routeTable{own, d.housekeepingRoutes(), d.sandboxRoutes(), d.fileRoutes(), d.serviceRoutes(), d.gitRoutes(), d.policyRoutes(), d.secretRoutes(), d.upstreamRoutes()} {
 		for pattern, handler := range table {
-			mux.Handle(pattern, d.counted(pattern, handler))
+			mux.Handle(pattern, d.delaysRetirement(pattern, d.counted(pattern, handler)))
 		}
 	}
 	return handshake(d.noteSSHAgent(mux))
@@ -38,8 +40,8 @@ func handshake(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set(api.VersionHeader, api.Version)
 		w.Header().Set(api.BuildHeader, build+" "+revision)
-		if theirs := r.Header.Get(api.VersionHeader); theirs != "" && theirs != api.Version && r.URL.Path != "/v1/daemon" {
-			writeError(w, refuse(api.CodeVersion, "run `sbx daemon restart`; sandboxes keep running",
+		if theirs := r.Header.Get(api.VersionHeader); theirs != "" && theirs != api.Version && r.URL.Path != "/v1/daemon" && r.URL.Path != api.RetirePath {
+			writeError(w, refuse(api.CodeVersion, "use the newer sbx, and with it run `sbx daemon restart`; sandboxes keep running",
 				"the daemon (%s) speaks API version %s, and this command %s", build, api.Version, theirs))
 			return
 		}
@@ -48,6 +50,7 @@ func handshake(next http.Handler) http.Handler {
 				r.Body = http.MaxBytesReader(w, r.Body, maxRequestBytes)
 			}
 		}
+		atomicfile.Changed() // the caller may just have edited the settings
 		next.ServeHTTP(w, r)
 	})
 }

@@ -16,7 +16,6 @@ import (
 	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/sbx/sbx/internal/hint"
-	"github.com/sbx/sbx/internal/plaintext"
 )
 
 // Errors that [Open] wraps. In both cases the file is left as it is.
@@ -97,8 +96,7 @@ func explain(path string, err error) error {
 	case errors.Is(err, ErrNewer):
 		return hint.With(err, "upgrade sbx, or set SBX_HOME to another folder")
 	case errors.Is(err, ErrDamaged):
-		return hint.With(err, "restore it from a backup, or start without what it holds: %s",
-			plaintext.ShellWords("mv", path, path+".damaged"))
+		return hint.With(err, "set it aside and carry on with: sbx daemon recover")
 	}
 	return hint.With(err, "check that you can write to %s and that its disk has room", filepath.Dir(path))
 }

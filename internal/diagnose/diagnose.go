@@ -62,7 +62,7 @@ func checkDaemon(ctx context.Context, c *Check, daemon Daemon, h home.Home, requ
 	}
 	c.found(Pass, "", "running as process %d", described.PID)
 	if number, revision := version.Current(); described.Version != number || described.Revision != revision {
-		c.found(Warn, "run `sbx daemon restart`; sandboxes keep running", "the daemon is another build (%s %s) than this sbx", described.Version, described.Revision)
+		c.found(Warn, version.Advice(number, described.Version), "the daemon is another build (%s %s) than this sbx", described.Version, described.Revision)
 	}
 	if health, err = daemon.Health(ctx, request); err != nil {
 		c.failed(err, restart)

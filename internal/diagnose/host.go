@@ -17,6 +17,7 @@ import (
 	"github.com/sbx/sbx/internal/home"
 	"github.com/sbx/sbx/internal/plaintext"
 	"github.com/sbx/sbx/internal/settings"
+	"github.com/sbx/sbx/internal/store"
 	"github.com/sbx/sbx/sandbox/docker"
 )
 
@@ -69,8 +70,8 @@ func checkState(ctx context.Context, c *Check, h home.Home) bool {
 	if err != nil {
 		c.failed(err, "make room on that disk, or set SBX_HOME to a folder that you can write to")
 	}
-	for _, path := range []string{h.StateDatabase(), h.AuditDatabase()} {
-		if err := database.Verify(ctx, path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	for _, err := range []error{store.Verify(ctx, h.StateDatabase()), database.Verify(ctx, h.AuditDatabase())} {
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			c.failed(err, "restore it from a backup")
 		}
 	}

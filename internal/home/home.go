@@ -55,8 +55,8 @@ func locate(getenv func(string) string, goos string) (Home, error) {
 }
 
 // Ensure creates the folder, or tightens it, so that only its owner can enter.
-// It refuses a folder that is not sbx's to make private. The folders inside
-// are created by those who use them.
+// It refuses a folder that is not sbx's to make private, or is a newer release's.
+// The folders inside are created by those who use them.
 func (h Home) Ensure() error {
 	if err := os.MkdirAll(h.Folder, 0o700); err != nil {
 		return hint.With(fmt.Errorf("create the state folder %s: %w", h.Folder, err), chooseAnother)
@@ -67,6 +67,9 @@ func (h Home) Ensure() error {
 	}
 	if reason := unfit(info, os.Geteuid()); reason != "" {
 		return hint.With(fmt.Errorf("sbx cannot keep its state in %s: %s", h.Folder, reason), chooseAnother)
+	}
+	if err := h.checkLayout(); err != nil {
+		return err
 	}
 	if info.Mode().Perm() != 0o700 {
 		if err := os.Chmod(h.Folder, 0o700); err != nil {
@@ -114,6 +117,9 @@ func (h Home) StateDatabase() string { return h.path("state.db") }
 
 // AuditDatabase holds the egress log.
 func (h Home) AuditDatabase() string { return h.path("audit.db") }
+
+// Reserve takes up room that the daemon frees when the disk is full.
+func (h Home) Reserve() string { return h.path("reserve") }
 
 // SettingsFile holds what `sbx settings set` stores.
 func (h Home) SettingsFile() string { return h.path("settings.json") }

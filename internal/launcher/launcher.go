@@ -22,7 +22,12 @@ import (
 // ErrNotRunning means that nobody listens on the daemon's socket.
 var ErrNotRunning = errors.New("the daemon is not running")
 
+// ErrBusy is how the retire function of [Launcher.Replace] asks to be called again.
+var ErrBusy = errors.New("the daemon is busy")
+
 const (
+	// busyPatience outlasts other commands' short requests.
+	busyPatience = time.Second
 	patience     = time.Minute
 	pollInterval = 5 * time.Millisecond
 	respawnPause = 200 * time.Millisecond
@@ -119,6 +124,52 @@ func (l Launcher) Stop(ctx context.Context, shutdown func(context.Context) error
 		return false, err
 	}
 	defer unlock()
+	return l.stop(ctx, shutdown)
+}
+
+// WhileStopped is [Launcher.Stop], and lets no command start a daemon until work is done.
+func (l Launcher) WhileStopped(ctx context.Context, shutdown func(context.Context) error, work func() error) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, l.tooSlow("stop"))
+	defer cancel()
+	unlock, err := lock(ctx, l.Home.StartLock())
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if _, err := l.stop(ctx, shutdown); err != nil {
+		return err
+	}
+	return work()
+}
+
+// Replace starts a daemon in place of the one that retire ends, and lets no
+// other command start one in between. If retire fails, it changes nothing.
+func (l Launcher) Replace(ctx context.Context, retire func(context.Context) error) (replaced bool, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, l.tooSlow("make way for this release"))
+	defer cancel()
+	deadline := time.Now().Add(busyPatience)
+	unlock, err := lock(ctx, l.Home.StartLock())
+	if err != nil {
+		return false, err
+	}
+	defer unlock()
+	for err = retire(ctx); errors.Is(err, ErrBusy) && time.Now().Before(deadline); err = retire(ctx) {
+		_ = pause(ctx, pollInterval) // retire meets the same end
+	}
+	if err != nil {
+		return false, context.Cause(ctx)
+	}
+	if _, err := l.stop(ctx, func(context.Context) error { return nil }); err != nil {
+		return false, err
+	}
+	conn, err := l.start(ctx)
+	if err != nil {
+		return false, err
+	}
+	return true, conn.Close()
+}
+
+func (l Launcher) stop(ctx context.Context, shutdown func(context.Context) error) (wasRunning bool, err error) {
 	for asked := false; ; wasRunning = true {
 		// A daemon may hang up as it ends, or not listen yet, so only the lock says that it has gone.
 		asked = asked || shutdown(ctx) == nil

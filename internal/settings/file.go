@@ -9,6 +9,7 @@ import (
 	"github.com/sbx/sbx/internal/atomicfile"
 	"github.com/sbx/sbx/internal/hint"
 	"github.com/sbx/sbx/internal/textfile"
+	"github.com/sbx/sbx/internal/version"
 )
 
 const (
@@ -42,13 +43,12 @@ func parseDocument(path string, data []byte) (*document, error) {
 		}
 		return nil, damaged(fmt.Errorf("%s:1: the file is not a JSON object", path))
 	}
-	var version int
-	if err := json.Unmarshal(doc.top["version"], &version); err != nil || version < 1 {
+	var format int
+	if err := json.Unmarshal(doc.top["version"], &format); err != nil || format < 1 {
 		return nil, damaged(fmt.Errorf(`%s:%d: "version" must be %d`, path, doc.lineOf("version"), fileVersion))
 	}
-	if version > fileVersion {
-		return nil, hint.With(fmt.Errorf("%s was written by a newer release of sbx (format %d)", path, version),
-			"upgrade sbx, or set SBX_HOME to another folder")
+	if err := version.CheckFormat(path, format, fileVersion); err != nil {
+		return nil, err
 	}
 	if raw, ok := doc.top["settings"]; ok && (json.Unmarshal(raw, &doc.values) != nil || doc.values == nil) {
 		return nil, damaged(fmt.Errorf(`%s:%d: "settings" must be a JSON object`, path, doc.lineOf("settings")))

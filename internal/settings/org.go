@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/sbx/sbx/internal/atomicfile"
 	"github.com/sbx/sbx/internal/hint"
@@ -20,18 +21,32 @@ type fixed struct {
 	entries map[string]entry
 }
 
-func loadFixed() (*fixed, error) { return currentFixed(watchFixed()) }
+func loadFixed() (*fixed, error) { return watchFixed().current() }
 
-func watchFixed() *atomicfile.Watcher[*fixed] {
-	path := org.Path()
-	return atomicfile.NewWatcher(path, func(data []byte) (*fixed, error) { return parseFixed(path, data) })
+// fixedWatcher follows the administrator's file, and who may write it.
+type fixedWatcher struct {
+	file *atomicfile.Watcher[*fixed]
+
+	mu    sync.Mutex
+	owned atomicfile.Look
 }
 
-func currentFixed(watcher *atomicfile.Watcher[*fixed]) (*fixed, error) {
-	if err := org.CheckOwner(org.Path()); err != nil {
-		return nil, org.Unusable(err)
+func watchFixed() *fixedWatcher {
+	path := org.Path()
+	return &fixedWatcher{file: atomicfile.NewWatcher(path, func(data []byte) (*fixed, error) { return parseFixed(path, data) })}
+}
+
+func (w *fixedWatcher) current() (*fixed, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.owned.Recent() {
+		look := atomicfile.NewLook()
+		if err := org.CheckOwner(org.Path()); err != nil {
+			return nil, org.Unusable(err)
+		}
+		w.owned = look
 	}
-	current, err := watcher.Current()
+	current, err := w.file.Current()
 	return current, org.Unusable(err)
 }
 

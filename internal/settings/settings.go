@@ -227,7 +227,7 @@ func (s *Settings) Hosts() map[string]netip.Addr { return maps.Clone(s.hosts) }
 // process. It is safe for concurrent use.
 type Watcher struct {
 	file    *atomicfile.Watcher[*Settings]
-	orgFile *atomicfile.Watcher[*fixed]
+	orgFile *fixedWatcher
 
 	mu             sync.Mutex
 	stored, merged *Settings
@@ -248,7 +248,7 @@ func (w *Watcher) Current() (*Settings, error) {
 	if err != nil {
 		return nil, err
 	}
-	f, err := currentFixed(w.orgFile)
+	f, err := w.orgFile.current()
 	if err != nil {
 		return nil, err
 	}
@@ -262,7 +262,7 @@ func (w *Watcher) Current() (*Settings, error) {
 
 // Org is [Settings.Org], whatever state the user's own file is in.
 func (w *Watcher) Org() (*org.File, error) {
-	f, err := currentFixed(w.orgFile)
+	f, err := w.orgFile.current()
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sbx/sbx/internal/atomicfile"
 	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/internal/version"
 	"github.com/sbx/sbx/kit"
 )
 
@@ -44,6 +45,9 @@ func (s Store) readIndex() (index, error) {
 	if err == nil && data != nil {
 		err = json.Unmarshal(data, &stored)
 	}
+	if newer := version.CheckFormat(s.indexPath(), stored.Version, indexVersion); newer != nil {
+		return stored, newer
+	}
 	if err == nil && stored.Version != indexVersion {
 		err = fmt.Errorf("it has version %d, which this sbx does not know", stored.Version)
 	}
@@ -51,7 +55,7 @@ func (s Store) readIndex() (index, error) {
 		stored.Skills = map[string]Origin{}
 	}
 	if err != nil {
-		return stored, hint.With(fmt.Errorf("read %s: %w", s.indexPath(), err), "upgrade sbx, or delete the file; the skills stay, and their sources are forgotten")
+		return stored, hint.With(fmt.Errorf("read %s: %w", s.indexPath(), err), "delete the file; the skills stay, and their sources are forgotten")
 	}
 	return stored, nil
 }

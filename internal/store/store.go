@@ -46,15 +46,21 @@ CREATE TABLE templates (engine_id TEXT NOT NULL, reference TEXT NOT NULL, body T
 `}
 
 // Store is the state database. It is safe for concurrent use.
-type Store struct{ db *sql.DB }
+type Store struct {
+	db   *sql.DB
+	path string
+}
 
 // Open opens or creates the database at path.
 func Open(ctx context.Context, path string) (*Store, error) {
+	if err := checkPresent(path); err != nil {
+		return nil, err
+	}
 	db, err := database.Open(ctx, path, migrations)
 	if err != nil {
 		return nil, err
 	}
-	return &Store{db}, nil
+	return &Store{db, path}, nil
 }
 
 // Close closes the database.

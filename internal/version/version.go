@@ -1,4 +1,4 @@
-// Package version says which build of sbx this is.
+// Package version says which build of sbx this is, and tells newer from older.
 package version
 
 import "runtime/debug"
@@ -24,7 +24,7 @@ func Current() (version, revision string) {
 		}
 	}
 	if version == "" {
-		version = "v0.0.0-dev"
+		version = unreleased
 	}
 	if revision == "" {
 		revision = "unknown"

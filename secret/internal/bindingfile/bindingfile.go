@@ -13,6 +13,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"github.com/sbx/sbx/internal/textfile"
+	"github.com/sbx/sbx/internal/version"
 )
 
 // Mechanism is a way to authenticate, by its key in the file.
@@ -46,6 +47,10 @@ func lower(domain string) string {
 		return r
 	}, domain)
 }
+
+// formatVersion is also that of a file with no "version". The key is not
+// written, since Docker's sbx reads the same file.
+const formatVersion = 1
 
 type file struct {
 	Bindings map[string]binding `yaml:"bindings"`
@@ -82,6 +87,10 @@ func parse(data []byte) (*yaml.Node, Approvals, error) {
 	}
 	if err := decoder.Decode(new(yaml.Node)); !errors.Is(err, io.EOF) {
 		return nil, nil, errors.New("there is more than one YAML document")
+	}
+	var header struct{ Version int }
+	if _ = document.Decode(&header); header.Version > formatVersion { // what follows reports a wrong shape
+		return nil, nil, version.CheckFormat("the file", header.Version, formatVersion)
 	}
 	var content file
 	if err := document.Decode(&content); err != nil {

@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sbx/sbx/internal/database"
+	"github.com/sbx/sbx/internal/home"
+	"github.com/sbx/sbx/internal/store"
+)
+
+func newDaemonRecoverCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "recover",
+		Short: "Set a damaged database aside, and carry on from its spare copy",
+		Long: "Set a damaged database aside, and carry on from its spare copy. The state has such a copy; the\n" +
+			"egress log has none, and starts empty. Nothing is deleted, and a sound database is left alone.",
+		Example: "  sbx daemon recover",
+		Args:    arguments(0, 0),
+		RunE:    func(cmd *cobra.Command, _ []string) error { return runDaemonRecover(cmd.Context(), a) },
+	}
+}
+
+func runDaemonRecover(ctx context.Context, a *app) error {
+	l, err := locateDaemon()
+	if err != nil {
+		return err
+	}
+	state, log, err := findDamage(ctx, l.Home)
+	if err != nil {
+		return err
+	}
+	if !state && !log {
+		return a.result("No database is damaged")
+	}
+	if err := l.WhileStopped(ctx, a.runningDaemon().Shutdown, func() error { return a.mend(ctx, l.Home) }); err != nil {
+		return err
+	}
+	if _, err := a.daemon().Daemon(ctx); err != nil {
+		return err
+	}
+	return a.result("Recovered; `sbx diagnose` names anything that is left over")
+}
+
+func findDamage(ctx context.Context, h home.Home) (state, log bool, err error) {
+	damaged := func(verdict error) bool {
+		if verdict != nil && !errors.Is(verdict, database.ErrDamaged) && !errors.Is(verdict, fs.ErrNotExist) {
+			err = errors.Join(err, verdict)
+		}
+		return errors.Is(verdict, database.ErrDamaged)
+	}
+	state, log = damaged(store.Verify(ctx, h.StateDatabase())), damaged(database.Verify(ctx, h.AuditDatabase()))
+	return state, log, err
+}
+
+// mend looks again, since another command may have been first.
+func (a *app) mend(ctx context.Context, h home.Home) error {
+	state, log, err := findDamage(ctx, h)
+	if err == nil && log {
+		err = a.setAside(h.AuditDatabase())
+	}
+	if err != nil || !state {
+		return err
+	}
+	if err := a.setAside(h.StateDatabase()); err != nil {
+		return err
+	}
+	switch made, err := store.Restore(ctx, h.StateDatabase()); {
+	case err != nil:
+		return fmt.Errorf("restore the spare copy: %w", err)
+	case made.IsZero():
+		a.warn("there is no spare copy, so sbx starts with no sandboxes or rules")
+	default:
+		a.note("restored the sandboxes and rules as of %s", made.Format(time.DateTime))
+	}
+	return nil
+}
+
+func (a *app) setAside(path string) error {
+	aside, err := database.SetAside(path)
+	if aside != "" {
+		a.note("the damaged file is now %s", aside)
+	}
+	return err
+}
