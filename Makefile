@@ -21,7 +21,7 @@ ldflags = -s -w -X $(module)/internal/version.Version=$(VERSION) -X $(module)/in
 prefix = $(DESTDIR)$(if $(filter ~ ~/%,$(firstword $(PREFIX))),$(HOME)$(patsubst ~%,%,$(PREFIX)),$(PREFIX))
 completions := bash-completion/completions/sbx zsh/site-functions/_sbx fish/vendor_completions.d/sbx.fish
 
-.PHONY: build guests share install uninstall dist run test lint docs bench clean help
+.PHONY: build guests share install uninstall dist run test faults lint docs bench clean help
 
 # Go knows what has changed, and links nothing that has not.
 build: guests ## Build bin/sbx, with its guest inside
@@ -59,6 +59,9 @@ run: build ## Run Claude Code in a sandbox, starting a Docker engine if need be
 # The linter vets; `go test` would do so again, for every dependency.
 test: ## Set up what the tests need, then run them all with the race detector
 	@scripts/with-test-setup.sh $(GO) test -race -vet=off -timeout 25m $(TEST_FLAGS) ./...
+
+faults: ## Kill the CLI and the daemon at every step; make test takes a sample
+	@SBX_FAULTS=all scripts/with-test-setup.sh $(GO) test -vet=off -count=1 -timeout 40m -parallel=4 -run '^TestFault' $(TEST_FLAGS) ./e2e
 
 lint: ## Run golangci-lint
 	@scripts/lint.sh

@@ -51,20 +51,25 @@ func messagesAPI(file, content string) http.HandlerFunc {
 // claudeUser has a key, and a stand-in at every host that the kits allow by name.
 func claudeUser(t *testing.T) (u *user, model *site, key string, run []string) {
 	u = newUser(t)
-	needTemplate(t, "claude")
-	model = u.internet().https(messagesAPI(filepath.Join(u.work, "greeting.txt"), "hello from claude\n"),
+	teamConfig, err := filepath.Abs("../examples/team-config")
+	check(t, err)
+	model, key, run = u.prepareClaude(u.internet(), teamConfig)
+	return u, model, key, run
+}
+
+func (u *user) prepareClaude(n *internet, teamConfig string) (model *site, key string, run []string) {
+	needTemplate(u.t, "claude")
+	model = n.https(messagesAPI(filepath.Join(u.work, "greeting.txt"), "hello from claude\n"),
 		"api.anthropic.com", "console.anthropic.com", "mcp-proxy.anthropic.com", "claude.ai", "claude.com", "platform.claude.com")
 	u.must("policy", "deny", "network", "github.com,**.github.com,**.githubusercontent.com,**.npmjs.org")
 	key = newKey()
 	u.setSecret("anthropic", key)
-	teamConfig, err := filepath.Abs("../examples/team-config")
-	check(t, err)
 	run = []string{"run", "claude", "--kit", teamConfig}
 	if model.port != "443" {
 		u.must("policy", "allow", "network", "api.anthropic.com:"+model.port)
 		run = append(run, "-e", "ANTHROPIC_BASE_URL="+model.url("api.anthropic.com"))
 	}
-	return u, model, key, run
+	return model, key, run
 }
 
 func TestClaudeFinishesATurnWithAKeyItNeverSees(t *testing.T) {

@@ -97,8 +97,9 @@ func TestDiagnoseFindsRealFaults(t *testing.T) {
 	checks = u.diagnosed(key)
 	checks["engine"].is(t, "pass")
 	checks["daemon"].is(t, "fail", "could not start")
-	checks["state"].is(t, "fail", "damaged", "mv ")
+	checks["state"].is(t, "fail", "damaged", "sbx daemon recover")
 	check(t, os.Rename(database, database+".damaged"))
+	check(t, os.RemoveAll(filepath.Join(u.state, "spare")))
 	check(t, os.MkdirAll(filepath.Join(u.state, "sandboxes", "forgotten-id"), 0o700))
 	u.diagnosed(key)["sandboxes"].is(t, "warn", "forgotten-id")
 }

@@ -170,14 +170,14 @@ func TestManyCommandsAtOnceShareOneDaemonAndOneStart(t *testing.T) {
 	u.must("daemon", "stop")
 	contains(t, u.run("daemon", "status").stdout, "Status: stopped")
 	var commands sync.WaitGroup
-	for i := range 10 {
+	for i := range 20 {
 		commands.Go(func() {
 			done := u.run("exec", "box", "echo", fmt.Sprint(i))
 			equal(t, done.String(), done.stdout, fmt.Sprintln(i))
 		})
 	}
 	commands.Wait()
-	contains(t, u.must("daemon", "status"), "Status: running")
+	equal(t, "daemons started in all", strings.Count(readFile(t, filepath.Join(u.state, "daemon.log")), "daemon started"), 2)
 	eventually(t, "the second start", func() bool { return len(readFile(t, filepath.Join(u.work, "starts"))) > len("started\n") })
 	equal(t, "starts", readFile(t, filepath.Join(u.work, "starts")), "started\nstarted\n")
 }

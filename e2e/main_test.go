@@ -49,6 +49,7 @@ var buildSbx = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	files := map[string]string{"../internal/guestbin/embedded/sbx-guest-" + runtime.GOARCH: guest}
+	files["../cmd/sbx/gauge.go"] = "testdata/gauge.go"
 	linker := "-ldflags=-s -w " + orgFolderFlag
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		daemon := filepath.Join(shared, "sbx-race")
