@@ -63,3 +63,26 @@ func TestBulkDownloadNeverWaitsToFillABuffer(t *testing.T) {
 		t.Error("a download that broke off looks complete")
 	}
 }
+
+func TestARangeThatOverstatesItsBodyLeavesTheHostsConnectionSound(t *testing.T) {
+	w := newWorld(t)
+	w.serveWeb(func(w http.ResponseWriter, r *http.Request) {
+		size, _ := strconv.Atoi(r.URL.Path[1:])
+		w.Header().Set("Content-Length", strconv.Itoa(size))
+		if r.Header.Get("Range") != "" {
+			w.Header().Set("Content-Range", "bytes 0-9999999/10000000")
+			w.WriteHeader(http.StatusPartialContent)
+		}
+		_, _ = w.Write(bytes.Repeat([]byte("x"), size))
+	})
+	client := w.client(false)
+	for _, size := range []int{10, 2 * bulkThreshold} {
+		request := must(http.NewRequestWithContext(t.Context(), http.MethodGet, "https://api.test/"+strconv.Itoa(size), nil))
+		request.Header.Set("Range", "bytes=0-")
+		res := must(client.Do(request))
+		if _, err := io.ReadAll(res.Body); err == nil {
+			t.Errorf("%d bytes pass for the whole range", size)
+		}
+		get(client, "https://api.test/3").expect(t, http.StatusOK, "xxx")
+	}
+}

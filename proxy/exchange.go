@@ -33,6 +33,8 @@ type exchange struct {
 	body   *requestBody // nil if there is none
 	duplex bool         // an HTTP/1 upload that may outlast the response
 	host   atomic.Pointer[ownedConn]
+	// framed is the length of the body on the wire. Scrubbing may change the response's own.
+	framed int64
 
 	// Both are nil if there is nothing to scrub.
 	scrubber *scrub.Scrubber
@@ -72,6 +74,7 @@ func (x *exchange) run(transport http.RoundTripper, out *http.Request) {
 	}
 	if err == nil {
 		defer res.Body.Close()
+		x.framed = res.ContentLength
 		err = x.checkResponse(out, res)
 	}
 	if err != nil {
@@ -170,10 +173,10 @@ func (x *exchange) copyBody(dst io.Writer, res *http.Response) error {
 	if x.scrubbed != nil {
 		copyBody = x.scrubbed.CopyBody
 	}
-	if res.ContentLength >= bulkThreshold && res.ProtoMajor == 1 && x.exclusive && x.route.mediator == nil {
+	if min(x.framed, res.ContentLength) >= bulkThreshold && res.ProtoMajor == 1 && x.exclusive && x.route.mediator == nil {
 		defer x.gateway.bulkDownloads.Add(-1)
 		if x.gateway.bulkDownloads.Add(1) <= maxBulkDownloads {
-			return x.copyInBulk(copyBody, dst, res.Body, res.ContentLength)
+			return x.copyInBulk(copyBody, dst, res.Body, x.framed)
 		}
 	}
 	return x.gateway.proxy.withBuffer(func(buf []byte) error { return copyBody(dst, res.Body, buf) })
