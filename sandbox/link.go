@@ -14,6 +14,7 @@ import (
 	"github.com/sbx/sbx/internal/guest/client"
 	"github.com/sbx/sbx/internal/guest/protocol"
 	"github.com/sbx/sbx/internal/handover"
+	"github.com/sbx/sbx/internal/patience"
 	"github.com/sbx/sbx/internal/unixsock"
 )
 
@@ -21,6 +22,8 @@ const (
 	handshakeTimeout = 10 * time.Second
 	shortestRetry    = 20 * time.Millisecond
 	longestRetry     = 5 * time.Second
+	// closePatience matters only where [unixsock.RefuseDescriptors] cannot.
+	closePatience = 10 * time.Second
 )
 
 // link keeps a connection to one sandbox's guest, by socket or by relay.
@@ -53,7 +56,7 @@ func (l *link) close() {
 	l.cancel()
 	l.mu.Unlock()
 	l.drop()
-	l.workers.Wait()
+	patience.Within(closePatience, l.workers.Wait)
 }
 
 // listen serves the sandbox's own sockets, which are its identity. The folder
@@ -79,6 +82,9 @@ func (l *link) listen(folder string) error {
 		listener, err := unixsock.Listen(filepath.Join(folder, name))
 		if err != nil {
 			return fmt.Errorf("listen for the sandbox: %w", err)
+		}
+		if name != protocol.HandoverSocket {
+			unixsock.RefuseDescriptors(listener)
 		}
 		l.workers.Go(func() {
 			<-l.ctx.Done()
@@ -190,7 +196,7 @@ func (l *link) replace(guest *client.Client) {
 	l.changed = make(chan struct{})
 	l.mu.Unlock()
 	if previous != nil {
-		_ = previous.Close()
+		patience.Within(closePatience, func() { _ = previous.Close() })
 	}
 }
 

@@ -17,7 +17,7 @@ const (
 	BuildHeader   = "Sbx-Build"
 )
 
-// RetirePath, like /v1/daemon, is the same in every version of the API.
+// RetirePath is the same in every version of the API, as /v1/daemon is.
 const RetirePath = "/v1/daemon/retire"
 
 // StreamProtocol is the Upgrade token for the frames of package stream.

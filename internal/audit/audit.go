@@ -20,6 +20,8 @@ const (
 	batchDelay = 100 * time.Millisecond
 	// maxPending is how many records may wait before Add does.
 	maxPending = 4096
+	// maxHurried is how many may wait with those of [Log.Hurry]. More are dropped.
+	maxHurried = 8 * maxPending
 )
 
 // Log is the egress log. It is safe for concurrent use. Every query sees all
@@ -32,8 +34,9 @@ type Log struct {
 	room    *sync.Cond // signalled when pending shrinks or the log closes
 	pending []proxy.Record
 	closed  bool
+	hurried map[string]int // by sandbox ID
 
-	flushing sync.Mutex // guards writer, but for its atomics
+	flushing sync.Mutex // guards writer, but for its atomic
 	writer   writer
 
 	wake    chan struct{}
@@ -58,8 +61,8 @@ func Open(ctx context.Context, path string, retention func() int) (*Log, error) 
 		return nil, errors.Join(fmt.Errorf("open the egress log %s: %w", path, err), db.Close())
 	}
 	l := &Log{
-		path: path, db: db,
-		writer: writer{db: db, retention: retention, open: map[string]connection{}},
+		path: path, db: db, hurried: map[string]int{},
+		writer: writer{db: db, retention: retention, open: map[string]connection{}, trimmed: marks{}},
 		wake:   make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	l.writer.written.Store(revision)
@@ -76,12 +79,29 @@ func (l *Log) Add(record proxy.Record) {
 	record = bounded(record)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for len(l.pending) >= maxPending && !l.closed {
+	for len(l.pending) >= maxPending && !l.closed && l.hurried[record.SandboxID]+l.hurried[""] == 0 {
 		l.room.Wait()
 	}
-	if !l.closed {
+	if !l.closed && len(l.pending) < maxHurried {
 		l.pending = append(l.pending, record)
 		l.signal()
+	}
+}
+
+// Hurry lets a sandbox's last records, or with no ID everyone's, into a full
+// queue until done is called. A log that cannot be written must not keep a
+// sandbox from being removed, or the daemon from stopping.
+func (l *Log) Hurry(sandboxID string) (done func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.hurried[sandboxID]++
+	l.room.Broadcast()
+	return func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if l.hurried[sandboxID]--; l.hurried[sandboxID] == 0 {
+			delete(l.hurried, sandboxID)
+		}
 	}
 }
 

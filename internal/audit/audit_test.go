@@ -194,3 +194,26 @@ func BenchmarkAdd(b *testing.B) {
 	}
 	b.ReportMetric(time.Since(start).Seconds()*1000, "ms/summary")
 }
+
+func TestAStuckLogHoldsUpOnlyThoseNotInAHurry(t *testing.T) {
+	l := newLog(t, 0)
+	l.flushing.Lock()
+	for range maxPending {
+		l.Add(proxy.Record{SandboxID: "a"})
+	}
+	var leaving, staying sync.WaitGroup
+	leaving.Go(func() { l.Add(proxy.Record{SandboxID: "a"}) })
+	staying.Go(func() { l.Add(proxy.Record{SandboxID: "b"}) })
+	done := l.Hurry("a")
+	leaving.Wait()
+	done()
+	if queued := len(l.queued()); queued != maxPending+1 {
+		t.Errorf("%d records are queued", queued)
+	}
+	defer l.Hurry("")()
+	staying.Wait()
+	l.flushing.Unlock()
+	if _, stored := read(t, l, Filter{}); len(stored) != maxPending+2 {
+		t.Errorf("%d records are stored", len(stored))
+	}
+}

@@ -22,13 +22,13 @@ type Follower struct {
 	log       *Log
 	sandboxID string
 	revision  int64          // all up to here has been read
-	lost      int64          // what was trimmed up to here is no news
+	lost      marks          // what was trimmed up to here is no news
 	held      []proxy.Record // open, and too young to announce
 }
 
 // Follow returns a follower that begins with the records that filter selects.
 func (l *Log) Follow(ctx context.Context, filter Filter) (*Follower, error) {
-	f := &Follower{log: l, sandboxID: filter.SandboxID}
+	f := &Follower{log: l, sandboxID: filter.SandboxID, lost: marks{}}
 	if err := l.flush(); err != nil {
 		return nil, err
 	}
@@ -42,7 +42,7 @@ func (l *Log) Follow(ctx context.Context, filter Filter) (*Follower, error) {
 	if first[0].Valid {
 		f.revision = min(f.revision, first[0].Int64-1)
 	}
-	f.lost = l.writer.trimmed.Load()
+	f.noteLosses()
 	return f, nil
 }
 
@@ -76,8 +76,7 @@ func (f *Follower) read(ctx context.Context, upTo int64) (records []proxy.Record
 	if err != nil {
 		return nil, false, err
 	}
-	trimmed := f.log.writer.trimmed.Load()
-	gap, f.lost = trimmed > max(f.revision, f.lost), trimmed
+	gap = f.noteLosses()
 	if f.revision = upTo; len(page) == followPage {
 		f.revision = last
 	}
@@ -90,6 +89,18 @@ func (f *Follower) read(ctx context.Context, upTo int64) (records []proxy.Record
 		}
 	}
 	return records, gap, nil
+}
+
+// noteLosses reports whether, since the last call, retention has removed records that were yet to be read.
+func (f *Follower) noteLosses() (gap bool) {
+	f.log.flushing.Lock()
+	defer f.log.flushing.Unlock()
+	for id, trimmed := range f.log.writer.trimmed {
+		if (f.sandboxID == "" || f.sandboxID == id) && trimmed > max(f.revision, f.lost[id]) {
+			gap, f.lost[id] = true, trimmed
+		}
+	}
+	return gap
 }
 
 func (f *Follower) due() (records []proxy.Record) {

@@ -75,3 +75,19 @@ func TestAFollowerSeesALongConnectionTwiceAndIsToldOfAGap(t *testing.T) {
 		t.Errorf("past retention: %d records, gap %t", len(records), gap)
 	}
 }
+
+func TestAnothersFloodIsNoGap(t *testing.T) {
+	l := newLog(t, 4)
+	quiet, all := follow(t, l, Filter{SandboxID: "quiet"}), follow(t, l, Filter{})
+	l.Add(proxy.Record{SandboxID: "quiet"})
+	for range 10 {
+		l.Add(proxy.Record{SandboxID: "flood"})
+	}
+	read(t, l, Filter{})
+	if records, gap := quiet(); gap || len(records) != 1 {
+		t.Errorf("the quiet sandbox: %d records, gap %t", len(records), gap)
+	}
+	if _, gap := all(); !gap {
+		t.Error("a follower of all was not told")
+	}
+}

@@ -8,21 +8,24 @@ import (
 // holdings counts each sandbox's stored records.
 type holdings map[string]int
 
-// count returns what the records that match a condition hold, and their last revision.
-func count(ctx context.Context, tx *sql.Tx, columns, condition string, args ...any) (held holdings, last int64, err error) {
+// marks holds a revision for each sandbox.
+type marks map[string]int64
+
+// count returns what the records that match a condition hold, and their last revisions.
+func count(ctx context.Context, tx *sql.Tx, columns, condition string, args ...any) (held holdings, last marks, err error) {
 	rows, err := tx.QueryContext(ctx, `SELECT sandbox_id, count(*), `+columns+` FROM records `+condition, args...)
 	if err != nil {
-		return nil, 0, err
+		return nil, nil, err
 	}
 	defer rows.Close()
-	for held = (holdings{}); rows.Next(); {
+	for held, last = (holdings{}), (marks{}); rows.Next(); {
 		var id string
 		var records int
 		var revision int64
 		if err := rows.Scan(&id, &records, &revision); err != nil {
-			return nil, 0, err
+			return nil, nil, err
 		}
-		held[id], last = records, max(last, revision)
+		held[id], last[id] = records, revision
 	}
 	return held, last, rows.Err()
 }
@@ -68,8 +71,8 @@ func (w *writer) deleteOldest(ctx context.Context, tx *sql.Tx, held holdings, re
 		if held[id] -= records; held[id] == 0 {
 			delete(held, id)
 		}
+		w.trimmed[id] = max(last[id], w.trimmed[id])
 	}
-	w.trimmed.Store(max(last, w.trimmed.Load()))
 	_, err = tx.ExecContext(ctx, `DELETE FROM records `+among, arg, upTo)
 	return err
 }

@@ -47,8 +47,10 @@ type writer struct {
 	open map[string]connection
 	// held is nil until the first write.
 	held holdings
-	// written is the last revision stored, and trimmed the last that retention removed.
-	written, trimmed atomic.Int64
+	// trimmed is the last revision that retention removed.
+	trimmed marks
+	// written is the last revision stored.
+	written atomic.Int64
 }
 
 // connection is where an open record was stored and how it was counted.

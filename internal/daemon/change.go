@@ -213,7 +213,8 @@ func (d *daemon) putBack(ctx context.Context, record store.Sandbox, failed *entr
 	defer close(e.settled)
 	if err := d.openSandbox(e, record.Config); err != nil {
 		d.sandboxes.remove(failed) // the next daemon finds it in the store
-		return errors.Join(err, e.gateway.Close())
+		e.closeGateway()
+		return err
 	}
 	d.sandboxes.swap(failed, e)
 	if err := d.prune(ctx, e); err != nil {

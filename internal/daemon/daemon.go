@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
-	"github.com/google/uuid"
 
 	"github.com/sbx/sbx/internal/atomicfile"
 	"github.com/sbx/sbx/internal/audit"
@@ -131,6 +130,7 @@ func (d *daemon) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer d.audit.Close()
+	context.AfterFunc(ctx, func() { d.audit.Hurry("") })
 	if err := d.assemble(ctx); err != nil {
 		return err
 	}
@@ -148,7 +148,7 @@ func (d *daemon) run(ctx context.Context) (err error) {
 }
 
 func (d *daemon) assemble(ctx context.Context) (err error) {
-	if d.id, err = d.store.Fact(ctx, homeIDFact, func() (string, error) { return uuid.NewString(), nil }); err != nil {
+	if d.id, err = d.loadHomeID(ctx); err != nil {
 		return err
 	}
 	d.secrets = secret.Open(secret.Options{

@@ -24,6 +24,8 @@ type entry struct {
 	routes   []route
 	gateway  *proxy.Gateway
 	backend  func(context.Context) (sandbox.Backend, error)
+	// closeGateway returns even if the log or the guest is stuck.
+	closeGateway func()
 	// hidden marks the sandbox in which a template is built.
 	hidden bool
 	// consenting binds the plan's credentials while the sandbox is created.
@@ -55,7 +57,7 @@ func (e *entry) close() {
 	if e.box != nil {
 		e.box.Close()
 	}
-	_ = e.gateway.Close()
+	e.closeGateway()
 }
 
 func (e *entry) isSettled() bool {

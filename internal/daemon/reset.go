@@ -16,9 +16,6 @@ import (
 	"github.com/sbx/sbx/sandbox"
 )
 
-// homeIDFact outlives a reset, since it is how what is left in an engine is found.
-const homeIDFact = "home-id"
-
 // reset goes on after a failure, and to its end if the client leaves.
 func (d *daemon) reset(r *http.Request, request api.ResetRequest) (result api.ResetResult, err error) {
 	ctx := d.lifetime

@@ -90,9 +90,15 @@ func (c *conn) Close() error {
 	go func() {
 		c.closing.Lock()
 		defer c.closing.Unlock()
+		_ = c.raw.Control(func(socket uintptr) { doNotLinger(int(socket)) })
 		_ = c.file.Close()
 	}()
 	return nil
+}
+
+// doNotLinger keeps a close from waiting for a peer whose own close is queued behind it.
+func doNotLinger(socket int) {
+	_ = unix.SetsockoptLinger(socket, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{}) // it may be no socket
 }
 
 func (c *conn) SetDeadline(t time.Time) error      { return c.limit(c.file.SetDeadline, t) }

@@ -98,3 +98,23 @@ func TestGuestCannotMakeTheDaemonBlock(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestALingeringSocketDoesNotKeepItsPeerOpen(t *testing.T) {
+	sender, taken := daemon(t)
+	client, accepted := tcpPair(t)
+	_ = accepted.SetLinger(3600)
+	sender.Send(accepted)
+	conn := <-taken
+	accepted.Close()
+	_ = conn.SetDeadline(time.Now().Add(50 * time.Millisecond))
+	_, _ = conn.Write(make([]byte, 64<<20))
+	conn.Close()
+	time.Sleep(20 * time.Millisecond) // for that close to come first
+	sender.Send(client)
+	select {
+	case conn := <-taken:
+		conn.Close()
+	case <-time.After(time.Minute):
+		t.Error("the first close is still waiting")
+	}
+}

@@ -73,6 +73,7 @@ func (r *Receiver) adopt(descriptors []int) net.Conn {
 		return newConn(descriptors[0], &r.closing)
 	}
 	for _, descriptor := range descriptors {
+		doNotLinger(descriptor)
 		_ = unix.Close(descriptor)
 	}
 	return nil

@@ -118,6 +118,9 @@ func (h Home) StateDatabase() string { return h.path("state.db") }
 // AuditDatabase holds the egress log.
 func (h Home) AuditDatabase() string { return h.path("audit.db") }
 
+// IDFile holds a copy of the ID that marks this home's containers.
+func (h Home) IDFile() string { return h.path("home-id") }
+
 // Reserve takes up room that the daemon frees when the disk is full.
 func (h Home) Reserve() string { return h.path("reserve") }
 
