@@ -264,7 +264,7 @@ func (k *killer) strike(attempt faultAttempt, victim, step string) (passed []str
 		<-started
 		k.noteSandboxes()
 		target := map[string]*os.Process{"CLI": command.Process, "daemon": daemon}[victim]
-		_ = target.Kill() // the CLI may have just finished
+		_ = target.Kill()                                  // the CLI may have just finished
 		if target == daemon && attempt.args[0] == "exec" { // which waits for the next one
 			restarting.Go(func() { _, _ = k.run("daemon", "stop"), k.run("ls") })
 		}

@@ -103,4 +103,19 @@ func TestFaultStateIsDamaged(t *testing.T) {
 	}
 	damage("audit.db", harms[3].to)
 	equal(t, "with nothing to recover", s.must("daemon", "recover"), "No database is damaged")
+
+	id := s.sandboxes()[0].ID
+	s.must("daemon", "stop")
+	state, layout := filepath.Join(s.state, "state.db"), filepath.Join(s.state, "layout-version")
+	writeFile(t, state, "in a layout of the future")
+	writeFile(t, layout, "99")
+	s.refused([]string{"daemon", "recover"}, "layout-version", "newer")
+	equal(t, "a newer release's file", readFile(t, state), "in a layout of the future")
+
+	check(t, os.Remove(layout))
+	check(t, os.RemoveAll(filepath.Join(s.state, "spare")))
+	contains(t, s.run("daemon", "recover").stderr, "no spare copy")
+	contains(t, s.run("diagnose").stdout, "holds sandbox box")
+	s.must("reset", "--force")
+	equal(t, "containers after a reset", len(s.docker.containers(id)), 0)
 }

@@ -31,6 +31,9 @@ func runDaemonRecover(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
+	if err := l.Home.Ensure(); err != nil {
+		return err
+	}
 	state, log, err := findDamage(ctx, l.Home)
 	if err != nil {
 		return err

@@ -106,5 +106,29 @@ func Restore(ctx context.Context, path string) (made time.Time, err error) {
 	if err != nil {
 		return made, err
 	}
-	return info.ModTime(), atomicfile.Write(path, content, 0o600)
+	draft := spare + ".restoring"
+	defer os.Remove(draft + ".lock")
+	for _, side := range []string{"-wal", "-shm"} {
+		_ = os.Remove(draft + side) // only an interrupted attempt leaves them
+	}
+	if err := atomicfile.Write(draft, content, 0o600); err != nil {
+		return made, err
+	}
+	if err := forgetUnfinished(ctx, draft); err != nil {
+		return made, err
+	}
+	return info.ModTime(), os.Rename(draft, path)
+}
+
+// forgetUnfinished keeps the daemon from undoing the creations and replacements
+// that a copy caught under way: they may have succeeded since.
+func forgetUnfinished(ctx context.Context, path string) error {
+	db, err := database.Open(ctx, path, migrations)
+	if err != nil {
+		return err
+	}
+	if _, err = db.ExecContext(ctx, `DELETE FROM sandboxes WHERE phase = ?`, string(Creating)); err == nil {
+		_, err = db.ExecContext(ctx, `UPDATE sandboxes SET definition = json_remove(definition, '$.unpruned')`)
+	}
+	return errors.Join(err, db.Close())
 }
