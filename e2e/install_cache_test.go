@@ -30,6 +30,7 @@ func TestInstallCache(t *testing.T) {
 
 	contains(t, create("writer", "-e", `ALSO=echo two >"$WORKSPACE_DIR/deep/input"`), "not cached", `deep/input", which is on a mount, was written`)
 	contains(t, create("reader", "-e", `ALSO=cat "$WORKSPACE_DIR/deep/input"`), "not cached", "was read")
+	contains(t, create("hosts", "-e", `ALSO=echo 127.0.0.1 db >>/etc/hosts`), "not cached", "/etc/hosts")
 	equal(t, "entries", entries(), 1)
 
 	u.must("prune", "--cache")

@@ -35,7 +35,11 @@ func watchInstall(mark string, unread []string) error {
 	if err != nil {
 		return err
 	}
-	events, watched, err := watchMounts(mounts, unread)
+	// The engine makes these anew for each container, whether or not it mounts them.
+	renewed := slices.DeleteFunc([]string{"/etc/hosts", "/etc/hostname", "/etc/resolv.conf"}, func(path string) bool {
+		return unix.Access(path, unix.F_OK) != nil
+	})
+	events, watched, err := watchMounts(slices.Concat(mounts, renewed), unread)
 	if err != nil {
 		return out.Encode(protocol.Watched{Objection: "the mounts cannot be watched: " + err.Error()})
 	}

@@ -56,8 +56,9 @@ func TestSocketInstanceIsConfined(t *testing.T) {
 	wantText(t, ask("write /reference/new"), readOnly)
 	wantText(t, ask("write "+protocol.SocketFolder+"/new"), readOnly)
 	wantText(t, ask("read /proc/self/mountinfo"), protocol.BinaryPath+" ro,", "/scratch:a,b rw,nosuid,nodev,relatime", "size=1024k,mode=750")
-	wantText(t, ask("read /etc/resolv.conf"), "nameserver "+protocol.DNSAddress)
-	wantText(t, ask("read /etc/hosts"), "127.0.0.1\t"+protocol.GatewayHost, "127.0.0.1\tmy-caf--1")
+	if names := strings.TrimSpace(ask("read /etc/resolv.conf") + ask("read /etc/hosts")); names != "" {
+		t.Errorf("the engine wrote what is the guest's to write:\n%s", names)
+	}
 	if routes := strings.TrimSpace(ask("read /proc/net/route")); strings.Contains(routes, "\n") {
 		t.Errorf("the sandbox has routes:\n%s", routes)
 	}
@@ -92,6 +93,8 @@ func TestLifecycleThroughRelayOverTCP(t *testing.T) {
 	f.wantState(instance.ID, sandbox.StateRunning)
 	wantText(t, ask("write "+protocol.BinaryFolder+"/new"), readOnly)
 	wantText(t, ask("rename "+filepath.Dir(protocol.BinaryFolder)), "busy")
+	wantText(t, ask("read /etc/resolv.conf"), "nameserver "+protocol.DNSAddress)
+	wantText(t, ask("read /etc/hosts"), "127.0.0.1\t"+protocol.GatewayHost, "127.0.0.1\tmy-caf--1")
 	ask("write /data, é/kept")
 
 	conn, err := f.Relay(t.Context(), instance.ID)
