@@ -81,6 +81,7 @@ type daemon struct {
 	proxyLog  *slog.Logger
 	levels    logLevels
 	newEvents bell
+	shrink    shrinker
 	wasReset  atomic.Bool
 	// callersSSHAgent is the last SSH_AUTH_SOCK that a client sent.
 	callersSSHAgent atomic.Value

@@ -26,6 +26,7 @@ func (d *daemon) delaysRetirement(pattern string, next http.HandlerFunc) http.Ha
 			return
 		}
 		defer d.working.RUnlock()
+		defer d.shrink.whenQuiet()
 		next(w, r)
 	}
 }
