@@ -53,6 +53,7 @@ func (d *daemon) globalScope(r *http.Request) *entry {
 		}
 		return d.chooseUpstream(stored, callerVariables(r))
 	}})
+	e.closeGateway = func() { _ = e.gateway.Close() } // it serves no guest and logs nothing
 	return e
 }
 
