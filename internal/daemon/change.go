@@ -171,7 +171,7 @@ func (d *daemon) replace(ctx context.Context, old, next *entry, report func(sand
 	defer next.cancelCreation(nil)
 	defer close(next.settled)
 	if old.claimed.Swap(true) {
-		next.close()
+		d.closeSandbox(next)
 		return errClaimed(old.name)
 	}
 	d.sweeping.Lock() // a sweep under way would take the new container for a leftover
@@ -185,7 +185,7 @@ func (d *daemon) replace(ctx context.Context, old, next *entry, report func(sand
 	if err == nil {
 		err = old.box.Stop(ctx)
 	}
-	old.close()
+	d.closeSandbox(old)
 	if err == nil {
 		err = build(ctx)
 	}
@@ -195,7 +195,7 @@ func (d *daemon) replace(ctx context.Context, old, next *entry, report func(sand
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 	defer cancel()
 	if err != nil {
-		next.close()
+		d.closeSandbox(next)
 		if left := d.putBack(ctx, old.snapshot(), next, wasRunning && !removing); left != nil {
 			return errors.Join(err, fmt.Errorf("the sandbox keeps its old kits, but putting it back in order failed: %w", left))
 		}
@@ -213,7 +213,7 @@ func (d *daemon) putBack(ctx context.Context, record store.Sandbox, failed *entr
 	defer close(e.settled)
 	if err := d.openSandbox(e, record.Config); err != nil {
 		d.sandboxes.remove(failed) // the next daemon finds it in the store
-		e.closeGateway()
+		d.closeGateway(e)
 		return err
 	}
 	d.sandboxes.swap(failed, e)

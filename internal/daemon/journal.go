@@ -7,20 +7,14 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"sync"
 	"time"
 
-	"github.com/sbx/sbx/internal/patience"
 	"github.com/sbx/sbx/internal/store"
 	"github.com/sbx/sbx/kit"
 	"github.com/sbx/sbx/policy"
 	"github.com/sbx/sbx/proxy"
 	"github.com/sbx/sbx/sandbox"
 )
-
-// gatewayPatience outlasts a closing gateway's wait for a token refresh. Only a
-// guest that has made a read block in the kernel uses it up.
-const gatewayPatience = 40 * time.Second
 
 // newEntry gives a sandbox its own gateway, which is how the proxy knows it.
 func (d *daemon) newEntry(record store.Sandbox) *entry {
@@ -39,12 +33,6 @@ func (d *daemon) newEntry(record store.Sandbox) *entry {
 			return d.credentialsFor(ctx, e, target)
 		},
 	})
-	e.closeGateway = func() {
-		defer d.audit.Hurry(e.id)()
-		if !patience.Within(gatewayPatience, func() { _ = e.gateway.Close() }) {
-			d.log.Warn("some of the sandbox's connections will not close", "sandbox", e.name)
-		}
-	}
 	return e
 }
 
@@ -76,7 +64,7 @@ func (d *daemon) journalled(ctx context.Context, e *entry, kits []kit.Source, bu
 	defer e.cancelCreation(nil)
 	defer close(e.settled)
 	if err := d.sandboxes.add(e); err != nil {
-		e.closeGateway()
+		d.closeGateway(e)
 		return err
 	}
 	defer func() {
@@ -128,7 +116,7 @@ func (d *daemon) discard(ctx context.Context, e *entry) error {
 	defer d.sandboxes.remove(e)
 	defer d.rules.forget(e.id)
 	defer d.logins.browsed.Delete(e.id)
-	e.closeGateway()
+	d.closeGateway(e)
 	d.dropRemote(ctx, e.snapshot().Config.Instance)
 	if e.box == nil { // nothing reached the engine
 		return d.forget(ctx, e.id, err)
@@ -219,12 +207,4 @@ func (d *daemon) sweep(ctx context.Context) {
 			d.log.Warn("cannot finish a removal", "sandbox", instance.Name, "id", instance.ID, "error", err)
 		}
 	}
-}
-
-func (d *daemon) closeSandboxes() {
-	var closing sync.WaitGroup
-	for _, e := range d.sandboxes.all() {
-		closing.Go(e.close)
-	}
-	closing.Wait()
 }

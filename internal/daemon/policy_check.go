@@ -33,7 +33,7 @@ func (d *daemon) checkPolicy(r *http.Request, question api.CheckRequest) (api.Ch
 	}
 	if scope == nil {
 		scope = d.globalScope(r)
-		defer scope.close()
+		defer scope.gateway.Close()
 	}
 	decision := scope.gateway.Check(r.Context(), target, request)
 	return api.CheckResult{
@@ -43,7 +43,7 @@ func (d *daemon) checkPolicy(r *http.Request, question api.CheckRequest) (api.Ch
 }
 
 // globalScope stands for a sandbox with no rules of its own, made from the
-// caller's shell. The caller must close it.
+// caller's shell. The caller must close its gateway.
 func (d *daemon) globalScope(r *http.Request) *entry {
 	e := &entry{}
 	e.gateway = d.proxy.Open(proxy.Sandbox{Policy: d.rules.follow(e), Upstream: func() (*proxy.Upstream, error) {
@@ -53,7 +53,6 @@ func (d *daemon) globalScope(r *http.Request) *entry {
 		}
 		return d.chooseUpstream(stored, callerVariables(r))
 	}})
-	e.closeGateway = func() { _ = e.gateway.Close() } // it serves no guest and logs nothing
 	return e
 }
 

@@ -24,8 +24,6 @@ type entry struct {
 	routes   []route
 	gateway  *proxy.Gateway
 	backend  func(context.Context) (sandbox.Backend, error)
-	// closeGateway returns even if the log or the guest is stuck.
-	closeGateway func()
 	// hidden marks the sandbox in which a template is built.
 	hidden bool
 	// consenting binds the plan's credentials while the sandbox is created.
@@ -50,14 +48,6 @@ func (e *entry) snapshot() store.Sandbox {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.record
-}
-
-// close cuts the sandbox off, and leaves its container as it is.
-func (e *entry) close() {
-	if e.box != nil {
-		e.box.Close()
-	}
-	e.closeGateway()
 }
 
 func (e *entry) isSettled() bool {
