@@ -182,6 +182,17 @@ func TestManyCommandsAtOnceShareOneDaemonAndOneStart(t *testing.T) {
 	equal(t, "starts", readFile(t, filepath.Join(u.work, "starts")), "started\nstarted\n")
 }
 
+func TestSandboxHasItsResolverAndNamesAtEachStart(t *testing.T) {
+	eachTransport(t, func(t *testing.T, u *user) {
+		u.create("box")
+		for range 2 {
+			contains(t, u.sh("box", "cat /etc/resolv.conf"), "nameserver 127.0.0.53")
+			contains(t, u.sh("box", "cat /etc/hosts"), "127.0.0.1\tgateway.docker.internal", "127.0.0.1\tbox")
+			u.must("stop", "box")
+		}
+	})
+}
+
 func TestGuestReapsOrphansAndNobodyKeepsNetAdmin(t *testing.T) {
 	eachTransport(t, func(t *testing.T, u *user) {
 		u.create("box")

@@ -132,7 +132,7 @@ func sendTo(address string, port uint16) []expr.Any {
 }
 
 // ConfigureResolver points resolv.conf and hosts, in the folder etc, at the
-// guest. It writes them in place, since engines mount each of them.
+// guest. It writes them in place, since an engine may mount each of them.
 func ConfigureResolver(etc, hostname string) error {
 	// A search list would be appended to names, as every name exists here.
 	const resolver = "nameserver " + protocol.DNSAddress + "\n"
