@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/internal/placeholder"
 	"github.com/sbx/sbx/internal/plaintext"
 	"github.com/sbx/sbx/internal/textfile"
-	"github.com/sbx/sbx/spec/internal/placeholder"
 )
 
 // ParseArg reads "NAME=VALUE" or "KIT.NAME=VALUE". The name keeps its "KIT."

@@ -9,10 +9,10 @@ import (
 
 	"gopkg.in/yaml.v3"
 
-	"github.com/sbx/sbx/spec/internal/placeholder"
+	"github.com/sbx/sbx/internal/placeholder"
+	"github.com/sbx/sbx/internal/yamltree"
 	"github.com/sbx/sbx/spec/internal/v1fold"
 	"github.com/sbx/sbx/spec/internal/yamltext"
-	"github.com/sbx/sbx/spec/internal/yamltree"
 )
 
 // MarshalJSON writes the spec in v2 form, which [Parse] reads back as the same
@@ -60,7 +60,7 @@ func (s *Spec) encode(value reflect.Value, field string) *yaml.Node {
 func (s *Spec) encodeStruct(value reflect.Value, field string) *yaml.Node {
 	mapping := &yaml.Node{Kind: yaml.MappingNode}
 	for i := range value.NumField() {
-		key := keyOf(value.Type().Field(i))
+		key := yamltree.Key(value.Type().Field(i))
 		child, member := yamltree.Child(field, key), value.Field(i)
 		nullable := member.Kind() == reflect.Pointer || member.Kind() == reflect.Slice || member.Kind() == reflect.Map
 		if key != "" && (!member.IsZero() || s.Sets(child) && !nullable) {

@@ -3,10 +3,10 @@ package spec
 import (
 	"bytes"
 
-	"github.com/sbx/sbx/spec/internal/placeholder"
+	"github.com/sbx/sbx/internal/placeholder"
+	"github.com/sbx/sbx/internal/yamltree"
 	"github.com/sbx/sbx/spec/internal/v1fold"
 	"github.com/sbx/sbx/spec/internal/yamltext"
-	"github.com/sbx/sbx/spec/internal/yamltree"
 )
 
 // Migrate rewrites a valid v1 spec as v2 in UTF-8, keeping its comments, block

@@ -8,7 +8,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"github.com/sbx/sbx/internal/textfile"
-	"github.com/sbx/sbx/spec/internal/yamltree"
+	"github.com/sbx/sbx/internal/yamltree"
 )
 
 // MaxBytes is the size of the largest spec that [Parse] reads.
@@ -54,7 +54,10 @@ func readTree(data []byte, r *report) (text []byte, root *yaml.Node) {
 	if !ok {
 		return nil, nil
 	}
-	root, faults := yamltree.Parse(text)
+	root, faults := yamltree.Parse(text, "spec")
+	if root == nil && len(faults) == 0 {
+		r.errorAt(place{1, 1}, "", "the file is empty; a spec starts with schemaVersion, kind and name")
+	}
 	for _, fault := range faults {
 		r.errorAt(place{fault.Line, fault.Column}, fault.Field, fault.Message)
 	}

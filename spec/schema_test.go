@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/sbx/sbx/internal/yamltree"
 )
 
 type jsonObject = map[string]any
@@ -106,7 +108,7 @@ func (w schemaWalk) compareContent(field string, goType reflect.Type, schema jso
 			w.compare(field+".*", goType.Elem(), schema["additionalProperties"].(jsonObject))
 		}
 	case reflect.Struct:
-		keys, properties := keysOf(goType), schema["properties"].(jsonObject)
+		keys, properties := yamltree.Keys(goType), schema["properties"].(jsonObject)
 		if want, got := slices.Sorted(maps.Keys(keys)), slices.Sorted(maps.Keys(properties)); !slices.Equal(want, got) || schema["additionalProperties"] != false {
 			w.t.Errorf("%s: the schema should take exactly %v, and lists %v", field, want, got)
 			return

@@ -7,8 +7,8 @@ import (
 
 	"gopkg.in/yaml.v3"
 
-	"github.com/sbx/sbx/spec/internal/placeholder"
-	"github.com/sbx/sbx/spec/internal/yamltree"
+	"github.com/sbx/sbx/internal/placeholder"
+	"github.com/sbx/sbx/internal/yamltree"
 )
 
 // maxGrowthBytes is how much arguments may add to one spec or one file.
@@ -39,10 +39,6 @@ func Substitute(file string, content []byte, values map[string]string) ([]byte, 
 // Escape returns content that [Substitute] turns back into the given content.
 // The files of a v1 kit, which are never substituted, need it to become v2.
 func Escape(content []byte) []byte { return []byte(placeholder.Escape(string(content))) }
-
-// blankTag marks an unquoted placeholder whose result YAML reads as null. A
-// text field keeps that text, and a number or boolean is left unset.
-const blankTag = "!blank"
 
 // substitution fills the scalars of a spec, and so cannot change its structure.
 type substitution struct {
@@ -99,10 +95,5 @@ func (s *substitution) fillScalar(node *yaml.Node, field string) {
 		s.unreadable[field], s.full = true, text == nil
 		return
 	}
-	node.Value = string(text)
-	if node.Style == 0 {
-		if node.Tag = ""; isNull(node) {
-			node.Tag = blankTag
-		}
-	}
+	yamltree.SetFilled(node, string(text))
 }

@@ -2,25 +2,22 @@ package spec
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"gopkg.in/yaml.v3"
 
 	"github.com/sbx/sbx/internal/typo"
-	"github.com/sbx/sbx/spec/internal/yamltree"
+	"github.com/sbx/sbx/internal/yamltree"
 )
 
 var listIndex = lazyRegexp(`\[\d+\]`)
 
 // explainUnknownKey says what to write instead of key. It also returns the
 // sibling key that was probably meant, if there is one.
-func explainUnknownKey(parent, key string, keys map[string]int, v1 bool) (message, meant string) {
+func explainUnknownKey(parent, key string, known []string, v1 bool) (message, meant string) {
 	if strings.HasPrefix(key, "\u00a0") {
 		return "this line is indented with no-break spaces (U+00A0), as in text copied from a web page; type plain spaces", ""
 	}
-	known := slices.Sorted(maps.Keys(keys))
 	field := listIndex().ReplaceAllString(yamltree.Child(parent, key), "[]")
 	if advice := v1Advice(field); v1 && advice != "" {
 		return advice, ""

@@ -7,8 +7,8 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"github.com/sbx/sbx/internal/yamltree"
 	"github.com/sbx/sbx/spec/internal/v1fold"
-	"github.com/sbx/sbx/spec/internal/yamltree"
 )
 
 // v1Spec is the grammar of version 1. It serves only to check keys and shapes:
@@ -136,7 +136,7 @@ func parseV1(root *yaml.Node, r *report) *yaml.Node {
 		r.problems = append(r.problems, Problem{r.spec.file, note.Line, note.Column, note.Field, note.Message, note.Warning})
 	}
 	// One serviceAuth entry is repeated for each of its domains.
-	if fault := yamltree.CheckSize(folded); fault != "" {
+	if fault := yamltree.CheckSize(folded, "spec"); fault != "" {
 		r.errorAt(placeOf(root), "", "in v2 form, "+fault)
 		return nil
 	}

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"unicode"
 
-	"github.com/sbx/sbx/spec/internal/yamltree"
+	"github.com/sbx/sbx/internal/yamltree"
 )
 
 // lazyRegexp keeps compilation out of the program's start.

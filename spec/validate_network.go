@@ -6,8 +6,8 @@ import (
 	templateparse "text/template/parse"
 	"unicode"
 
+	"github.com/sbx/sbx/internal/yamltree"
 	"github.com/sbx/sbx/policy"
-	"github.com/sbx/sbx/spec/internal/yamltree"
 )
 
 var (

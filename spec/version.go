@@ -6,13 +6,13 @@ import (
 
 	"gopkg.in/yaml.v3"
 
-	"github.com/sbx/sbx/spec/internal/yamltree"
+	"github.com/sbx/sbx/internal/yamltree"
 )
 
 // checkVersion reports whether the tree is of a version that sbx reads.
 func checkVersion(text []byte, root *yaml.Node, r *report) bool {
 	if root.Kind != yaml.MappingNode {
-		r.errorAt(placeOf(root), "", "a spec is a mapping that starts with schemaVersion, kind and name, not "+describe(root))
+		r.errorAt(placeOf(root), "", "a spec is a mapping that starts with schemaVersion, kind and name, not "+yamltree.Describe(root))
 		return false
 	}
 	if at, field, ok := signOfV3(text, root); ok {
@@ -53,7 +53,7 @@ func IsV3(data []byte) bool {
 	if !ok {
 		return false
 	}
-	root, _ := yamltree.Parse(text)
+	root, _ := yamltree.Parse(text, "spec")
 	if root == nil {
 		return false
 	}

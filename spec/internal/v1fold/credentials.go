@@ -9,7 +9,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
-	"github.com/sbx/sbx/spec/internal/yamltree"
+	"github.com/sbx/sbx/internal/yamltree"
 )
 
 // service gathers what the v1 blocks say about one credential.

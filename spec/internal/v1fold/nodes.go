@@ -3,7 +3,7 @@ package v1fold
 import (
 	"gopkg.in/yaml.v3"
 
-	"github.com/sbx/sbx/spec/internal/yamltree"
+	"github.com/sbx/sbx/internal/yamltree"
 )
 
 // pair is a key and its value. Both are nil when the file has no such value.

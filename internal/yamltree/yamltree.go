@@ -26,18 +26,19 @@ type Fault struct {
 }
 
 // Parse reads one document from UTF-8 text with LF line endings. The tree is
-// nil when the faults leave nothing to read.
-func Parse(text []byte) (*yaml.Node, []Fault) {
+// nil when the text is empty, or the faults leave nothing to read. Faults call
+// the document by the noun, such as "spec".
+func Parse(text []byte, noun string) (*yaml.Node, []Fault) {
 	documents, err := readDocuments(text)
 	if err != nil {
 		return nil, []Fault{locateSyntaxError(text, err)}
 	}
 	if len(documents) == 0 {
-		return nil, []Fault{{Line: 1, Column: 1, Message: "the file is empty; a spec starts with schemaVersion, kind and name"}}
+		return nil, nil
 	}
-	e := expander{open: map[*yaml.Node]bool{}}
+	e := expander{noun: noun, open: map[*yaml.Node]bool{}}
 	if len(documents) > 1 {
-		e.fault(documents[1], "", `a second YAML document starts here; a spec is one document, so remove the "---" line or what follows it`)
+		e.fault(documents[1], "", `a second YAML document starts here; a `+noun+` is one document, so remove the "---" line or what follows it`)
 	}
 	root := e.expand(documents[0].Content[0], "", 0)
 	if e.stopped {
@@ -79,21 +80,22 @@ func Child(field, key string) string {
 func Item(field string, index int) string { return field + "[" + strconv.Itoa(index) + "]" }
 
 // CheckSize says why an edited tree is past the limits of [Parse], or returns "".
-func CheckSize(root *yaml.Node) string {
+func CheckSize(root *yaml.Node, noun string) string {
 	nodes, textBytes := 0, 0
 	for pending := []*yaml.Node{root}; len(pending) > 0; pending = append(pending[1:], pending[0].Content...) {
 		if nodes, textBytes = nodes+1, textBytes+len(pending[0].Value); nodes > maxNodes || textBytes > maxTextBytes {
-			return tooLarge()
+			return tooLarge(noun)
 		}
 	}
 	return ""
 }
 
-func tooLarge() string {
-	return fmt.Sprintf("the spec holds more than %d keys and values or %d MiB of text", maxNodes, maxTextBytes>>20)
+func tooLarge(noun string) string {
+	return fmt.Sprintf("the %s holds more than %d keys and values or %d MiB of text", noun, maxNodes, maxTextBytes>>20)
 }
 
 type expander struct {
+	noun             string
 	faults           []Fault
 	nodes, textBytes int
 	// open holds the nodes being expanded, to catch an anchor inside itself.
@@ -125,7 +127,7 @@ func (e *expander) expand(written *yaml.Node, field string, depth int) *yaml.Nod
 	case depth > maxDepth:
 		e.stop(written, field, fmt.Sprintf("values are nested more than %d deep", maxDepth))
 	case e.nodes > maxNodes || e.textBytes > maxTextBytes:
-		e.stop(written, field, "with aliases expanded, "+tooLarge())
+		e.stop(written, field, "with aliases expanded, "+tooLarge(e.noun))
 	}
 	out := &yaml.Node{Kind: node.Kind, Style: node.Style, Tag: node.Tag, Value: node.Value, Line: written.Line, Column: written.Column}
 	if e.stopped {

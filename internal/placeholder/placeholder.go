@@ -1,16 +1,19 @@
-// Package placeholder finds, fills and escapes "${{ kit.args.NAME }}" in text.
+// Package placeholder finds, fills and escapes "${{ kit.args.NAME }}" and its
+// like in text.
 package placeholder
 
 import (
 	"bytes"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 )
 
 const (
-	opening   = "${{"
-	namespace = "kit.args"
-	blanks    = " \t"
+	opening = "${{"
+	kitArgs = "kit.args"
+	blanks  = " \t"
 	// maxFaults keeps the cost of a hopeless text low.
 	maxFaults = 50
 )
@@ -24,10 +27,27 @@ type Fault struct {
 	Message string
 }
 
+// Scope is what placeholders can name in one kind of file.
+type Scope struct {
+	// Namespace, such as "kit.args", comes before the name of one of the Args.
+	Namespace string
+	Args      map[string]string
+	// Fixed maps whole names, such as "env.fileDir", to their values.
+	Fixed map[string]string
+	// Reserved starts the names that are mistakes unless they are known. Any
+	// other placeholder is another program's, and stays.
+	Reserved string
+}
+
+// Fill is [Scope.Fill] for a kit with the given arguments.
+func Fill(text []byte, values map[string]string, room int) ([]byte, []Fault) {
+	return Scope{Namespace: kitArgs, Args: values, Reserved: kitArgs}.Fill(text, room)
+}
+
 // Fill replaces placeholders and escapes in one pass, so that a value is never
 // read again. It stops with a fault once the text has grown by more than room
 // bytes. Text with nothing to replace is returned as it is.
-func Fill(text []byte, values map[string]string, room int) ([]byte, []Fault) {
+func (s Scope) Fill(text []byte, room int) ([]byte, []Fault) {
 	var out []byte
 	var faults []Fault
 	copied := 0
@@ -42,12 +62,14 @@ func Fill(text []byte, values map[string]string, room int) ([]byte, []Fault) {
 			out, copied = append(out, text[copied:start-1]...), start
 			continue
 		}
-		rest, ours := afterNamespace(text[at:])
-		if !ours {
+		if _, ours := after(s.Reserved, text[at:]); !ours {
 			continue
 		}
-		name, rest, message := readName(rest)
-		value, known := values[name]
+		name, rest, message := s.readName(text[at:])
+		value, known := s.Args[name]
+		if !known {
+			value, known = s.Fixed[name]
+		}
 		switch {
 		case message != "":
 			faults = append(faults, Fault{Offset: start, Message: message})
@@ -73,7 +95,7 @@ func Escape(text string) string {
 	var out strings.Builder
 	out.Write(parts[0])
 	for i, part := range parts[1:] {
-		if _, ours := afterNamespace(part); ours || bytes.HasSuffix(parts[i], []byte("$")) {
+		if _, ours := after(kitArgs, part); ours || bytes.HasSuffix(parts[i], []byte("$")) {
 			out.WriteByte('$')
 		}
 		out.WriteString(opening)
@@ -82,13 +104,23 @@ func Escape(text string) string {
 	return out.String()
 }
 
-func afterNamespace(text []byte) (rest []byte, found bool) {
+func after(namespace string, text []byte) (rest []byte, found bool) {
 	rest, found = bytes.CutPrefix(bytes.TrimLeft(text, blanks), []byte(namespace))
 	return rest, found && (len(rest) == 0 || !isNameByte(rest[0]))
 }
 
-// readName reads ".NAME }}", or says why it cannot.
-func readName(text []byte) (name string, rest []byte, message string) {
+// readName reads up to the "}}", or says why it cannot.
+func (s Scope) readName(text []byte) (name string, rest []byte, message string) {
+	for fixed := range s.Fixed {
+		rest, found := after(fixed, text)
+		if rest, closed := bytes.CutPrefix(bytes.TrimLeft(rest, blanks), []byte("}}")); found && closed {
+			return fixed, rest, ""
+		}
+	}
+	text, found := after(s.Namespace, text)
+	if !found {
+		return "", nil, s.malformed()
+	}
 	text, dotted := bytes.CutPrefix(text, []byte("."))
 	length := 0
 	for length < len(text) && isNameByte(text[length]) {
@@ -102,7 +134,12 @@ func readName(text []byte) (name string, rest []byte, message string) {
 	case dotted && IsName(name) && (len(rest) == 0 || strings.IndexByte("}\r\n", rest[0]) >= 0):
 		return "", nil, `this placeholder is not closed; end it with "}}"`
 	}
-	return "", nil, "this placeholder is malformed; write ${{ kit.args.NAME }}, or $${{ for a literal ${{"
+	return "", nil, s.malformed()
+}
+
+func (s Scope) malformed() string {
+	names := append([]string{s.Namespace + ".NAME"}, slices.Sorted(maps.Keys(s.Fixed))...)
+	return "this placeholder is malformed; write ${{ " + strings.Join(names, " }}, ${{ ") + " }}, or $${{ for a literal ${{"
 }
 
 // IsName reports whether name can be that of an argument.
