@@ -1,4 +1,4 @@
-# For `make dist`, which makes the guests and bin/share, and sets the DIST_ variables.
+# For `make dist`, which makes the embedded programs and bin/share, and sets the DIST_ variables.
 version: 2
 project_name: sbx
 

@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/sbx/sbx/internal/enginetest"
+	"github.com/sbx/sbx/internal/guestbin"
 )
 
 // orgVariable moves the administrator's folder, in this build alone. The daemon
@@ -49,6 +50,11 @@ var buildSbx = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	files := map[string]string{"../internal/guestbin/embedded/sbx-guest-" + runtime.GOARCH: guest}
+	storage := filepath.Join(shared, "storage")
+	if err := goBuild(nil, "-o", storage, "-tags="+guestbin.StorageTag, "-ldflags=-s -w", "../cmd/sbx-storage"); err != nil {
+		return "", err
+	}
+	files["../internal/guestbin/embedded/sbx-storage-"+runtime.GOOS+"_"+runtime.GOARCH] = storage
 	files["../cmd/sbx/gauge.go"] = "testdata/gauge.go"
 	linker := "-ldflags=-s -w " + orgFolderFlag
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {

@@ -20,7 +20,20 @@ need_goreleaser() {
 	need_tool goreleaser 2.11.2 github.com/goreleaser/goreleaser/v2
 }
 
+# SeaweedFS replaces modules in its go.mod, so `go install` refuses it.
+need_seaweedfs() {
+	local version=4.18
+	local folder=${XDG_CACHE_HOME:-$HOME/.cache}/sbx-dev/seaweedfs-$version
+	if [ ! -x "$folder/bin/weed" ] && ! have weed; then
+		say "Installing seaweedfs $version in $folder"
+		{ have micromamba && micromamba create --quiet --yes --prefix "$folder" --override-channels --channel conda-forge "seaweedfs=$version" >&2; } ||
+			fail "could not install seaweedfs $version" "put micromamba or SeaweedFS's weed on PATH, then try again"
+	fi
+	export PATH=$folder/bin:$PATH
+}
+
 need_tools() {
+	need_seaweedfs
 	need_goreleaser
 	need_tool cosign 3.0.4 github.com/sigstore/cosign/v3/cmd/cosign
 	need_tool oras 1.2.3 oras.land/oras/cmd/oras

@@ -14,6 +14,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+
+	"github.com/sbx/sbx/internal/guestbin"
 )
 
 // listed is a package as `go list` describes it.
@@ -45,7 +47,7 @@ func main() {
 }
 
 func run(system, architecture string) error {
-	list := exec.Command("go", "list", "-deps", "-json=ImportPath,Dir,GoFiles,ImportMap,DepOnly", "./...")
+	list := exec.Command("go", "list", "-deps", "-tags="+guestbin.StorageTag, "-json=ImportPath,Dir,GoFiles,ImportMap,DepOnly", "./...")
 	list.Env, list.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+system, "GOARCH="+architecture), os.Stderr
 	output, err := list.Output()
 	if err != nil {

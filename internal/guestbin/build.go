@@ -21,10 +21,7 @@ import (
 	"github.com/sbx/sbx/internal/hint"
 )
 
-const (
-	module       = "github.com/sbx/sbx"
-	guestPackage = "cmd/sbx-guest"
-)
+const module = "github.com/sbx/sbx"
 
 // source says where a binary's code can be found.
 type source struct {
@@ -56,17 +53,20 @@ func ownSource() source {
 	return own
 }
 
-// built returns the guest compiled from a source. A link named after the
+// built returns a program compiled from a source. A link named after the
 // source remembers the result, so it is compiled once.
-func built(ctx context.Context, folder, arch string, from source) (string, error) {
+func built(ctx context.Context, folder string, p program, from source, compiling func()) (string, error) {
 	key := sha256.Sum256(fmt.Appendf(nil, "%q", from))
-	link := filepath.Join(folder, fmt.Sprintf("built-%s-%x", arch, key[:12]))
+	link := filepath.Join(folder, fmt.Sprintf("built-%s-%x", p.arch, key[:12]))
 	if path, found := follow(link); found {
 		return path, nil
 	}
+	if compiling != nil {
+		compiling()
+	}
 	lock := flock.New(filepath.Join(folder, "build.lock"))
 	if _, err := lock.TryLockContext(ctx, 50*time.Millisecond); err != nil {
-		return "", fmt.Errorf("wait for another build of the guest: %w", err)
+		return "", fmt.Errorf("wait for another build of the %s: %w", p.title, err)
 	}
 	defer lock.Close()
 	if path, found := follow(link); found {
@@ -77,21 +77,21 @@ func built(ctx context.Context, folder, arch string, from source) (string, error
 	draft := filepath.Join(folder, draftName)
 	os.Remove(draft) // go refuses to overwrite what a killed build left
 	defer os.Remove(draft)
-	if err := compile(ctx, from, arch, draft); err != nil {
-		return "", hint.With(fmt.Errorf("this sbx has no guest for linux/%s and cannot build one: %w", arch, cmp.Or(ctx.Err(), err)),
-			"in a checkout of sbx, with Go on PATH, run `make install GUEST_ARCHS=%s`, then `sbx daemon stop`", arch)
+	if err := compile(ctx, from, p, draft); err != nil {
+		return "", hint.With(fmt.Errorf("this sbx has no %s for %s/%s and cannot build one: %w", p.title, p.system, p.arch, cmp.Or(ctx.Err(), err)),
+			"in a checkout of sbx, with Go on PATH, run %s", p.remedy)
 	}
-	name, err := contentName(os.DirFS(folder), draftName, arch)
+	name, err := contentName(os.DirFS(folder), draftName, p)
 	if err != nil {
 		return "", err
 	}
-	guest, err := os.Open(draft)
+	compiled, err := os.Open(draft)
 	if err != nil {
 		return "", err
 	}
-	defer guest.Close()
+	defer compiled.Close()
 	path := filepath.Join(folder, name)
-	if err := store(guest, path); err != nil {
+	if err := store(compiled, p, path); err != nil {
 		return "", err
 	}
 	os.Remove(link)
@@ -108,13 +108,13 @@ func follow(link string) (path string, found bool) {
 	return path, err == nil && info.Mode() == 0o555
 }
 
-func compile(ctx context.Context, from source, arch, output string) error {
+func compile(ctx context.Context, from source, p program, output string) error {
 	folder := from.folder
-	if _, err := os.Stat(filepath.Join(folder, guestPackage)); folder == "" || err != nil {
+	if _, err := os.Stat(filepath.Join(folder, p.source)); folder == "" || err != nil {
 		if from.version == "" {
 			return errors.New("its source is gone, and it was not built from a published version")
 		}
-		answer, err := runGo(ctx, "/", arch, "mod", "download", "-json", module+"@"+from.version)
+		answer, err := runGo(ctx, "/", p, "mod", "download", "-json", module+"@"+from.version)
 		var download struct{ Dir, Error string }
 		if jsonErr := json.Unmarshal(answer, &download); download.Error != "" {
 			return errors.New(download.Error)
@@ -123,21 +123,21 @@ func compile(ctx context.Context, from source, arch, output string) error {
 		}
 		folder = download.Dir
 	}
-	_, err := runGo(ctx, folder, arch, "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", output, "./"+guestPackage)
+	_, err := runGo(ctx, folder, p, "build", "-tags="+p.tags, "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", output, "./"+p.source)
 	return err
 }
 
-func runGo(ctx context.Context, folder, arch string, args ...string) ([]byte, error) {
-	program, err := exec.LookPath("go")
+func runGo(ctx context.Context, folder string, p program, args ...string) ([]byte, error) {
+	goCommand, err := exec.LookPath("go")
 	if err != nil {
-		if program, err = exec.LookPath("/usr/local/go/bin/go"); err != nil {
+		if goCommand, err = exec.LookPath("/usr/local/go/bin/go"); err != nil {
 			return nil, errors.New("the go command is not on PATH")
 		}
 	}
-	command := exec.CommandContext(ctx, program, args...)
+	command := exec.CommandContext(ctx, goCommand, args...)
 	command.Dir = folder
 	// The user's GOFLAGS could ask for -race, which is not static.
-	command.Env = append(command.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+arch, "GOWORK=off", "GOFLAGS=-buildmode=exe")
+	command.Env = append(command.Environ(), "CGO_ENABLED=0", "GOOS="+p.system, "GOARCH="+p.arch, "GOWORK=off", "GOFLAGS=-buildmode=exe")
 	command.WaitDelay = time.Second
 	var complaints bytes.Buffer
 	command.Stderr = &complaints

@@ -1,24 +1,44 @@
-// Package guestbin supplies the static Linux guest that runs in sandboxes.
-// `make build` embeds it. Any other build of sbx compiles it on first use.
+// Package guestbin supplies the programs that sbx carries: the static Linux
+// guest that runs in sandboxes, and the host's storage helper. `make build`
+// embeds them. Any other build of sbx compiles them on first use.
 package guestbin
 
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 
 	"github.com/sbx/sbx/internal/hint"
 )
 
-const namePrefix = "sbx-guest-"
+// StorageTag must be set to build cmd/sbx-storage. It makes Google's SDK
+// smaller, and without it `go build ./...` does not compile the cloud SDKs.
+const StorageTag = "disable_grpc_modules"
 
-var embeddedNames = sync.OnceValues(func() (map[string]string, error) { return contentNames(embedded) })
+const guestPackage = "cmd/sbx-guest"
+
+// program is one that sbx carries.
+type program struct {
+	title, remedy string // for errors
+	name, folder  string // of its file, and in the cache
+	source, tags  string
+	system, arch  string
+}
+
+func guest(arch string) program {
+	return program{
+		title: "guest", remedy: "`make install GUEST_ARCHS=" + arch + "`, then `sbx daemon stop`",
+		name: "sbx-guest-" + arch, folder: "guest", source: guestPackage, system: "linux", arch: arch,
+	}
+}
 
 // Path returns the guest for a GOARCH, as a file below cacheFolder that is
 // named by its content and never changes. It is safe for concurrent use, by
@@ -27,38 +47,43 @@ func Path(ctx context.Context, cacheFolder, arch string) (string, error) {
 	if arch == "" || strings.Trim(arch, "abcdefghijklmnopqrstuvwxyz0123456789") != "" {
 		return "", hint.With(fmt.Errorf("there is no guest for the architecture %.40q", arch), "use an image for linux/amd64 or linux/arm64")
 	}
-	folder, err := filepath.Abs(filepath.Join(cacheFolder, "guest"))
+	return supply(ctx, cacheFolder, embedded, guest(arch), nil)
+}
+
+// Storage returns sbx-storage for this host, as [Path] does a guest. It calls
+// compiling, if that is not nil, before a build that may take minutes.
+func Storage(ctx context.Context, cacheFolder string, compiling func()) (string, error) {
+	return supply(ctx, cacheFolder, embeddedStorage, program{
+		title: "storage helper", remedy: "`make install`", name: "sbx-storage-" + runtime.GOOS + "_" + runtime.GOARCH, folder: "storage",
+		source: "cmd/sbx-storage", tags: StorageTag, system: runtime.GOOS, arch: runtime.GOARCH,
+	}, compiling)
+}
+
+// embeddedNames spares hashing a program twice.
+var embeddedNames sync.Map
+
+func supply(ctx context.Context, cacheFolder string, files fs.FS, p program, compiling func()) (string, error) {
+	folder, err := filepath.Abs(filepath.Join(cacheFolder, p.folder))
 	if err != nil {
 		return "", err
 	}
 	if err := os.MkdirAll(folder, 0o700); err != nil {
-		return "", fmt.Errorf("store the guest: %w", err)
+		return "", fmt.Errorf("store the %s: %w", p.title, err)
 	}
-	names, err := embeddedNames()
-	if err != nil {
-		return "", fmt.Errorf("read the embedded guest: %w", err)
-	}
-	if name, found := names[arch]; found {
-		return extract(embedded, arch, filepath.Join(folder, name))
-	}
-	return built(ctx, folder, arch, ownSource())
-}
-
-// contentNames returns the cache's name for each guest in files, by GOARCH.
-func contentNames(files fs.FS) (map[string]string, error) {
-	const prefix = "embedded/" + namePrefix
-	paths, err := fs.Glob(files, prefix+"*")
-	names := map[string]string{}
-	for _, path := range paths {
-		arch := strings.TrimPrefix(path, prefix)
-		if names[arch], err = contentName(files, path, arch); err != nil {
-			break
+	name, known := embeddedNames.Load(p)
+	if !known {
+		if name, err = contentName(files, "embedded/"+p.name, p); errors.Is(err, fs.ErrNotExist) {
+			return built(ctx, folder, p, ownSource(), compiling)
+		} else if err != nil {
+			return "", fmt.Errorf("read the embedded %s: %w", p.title, err)
 		}
+		embeddedNames.Store(p, name)
 	}
-	return names, err
+	return extract(files, p, filepath.Join(folder, name.(string)))
 }
 
-func contentName(files fs.FS, path, arch string) (string, error) {
+// contentName returns the cache's name for the program at path.
+func contentName(files fs.FS, path string, p program) (string, error) {
 	file, err := files.Open(path)
 	if err != nil {
 		return "", err
@@ -66,27 +91,27 @@ func contentName(files fs.FS, path, arch string) (string, error) {
 	defer file.Close()
 	sum := sha256.New()
 	_, err = io.Copy(sum, file)
-	return fmt.Sprintf("%s%s-%x", namePrefix, arch, sum.Sum(nil)[:16]), err
+	return fmt.Sprintf("%s-%x", p.name, sum.Sum(nil)[:16]), err
 }
 
-// extract copies a guest out of files, unless path has it already.
-func extract(files fs.FS, arch, path string) (string, error) {
-	guest, err := files.Open("embedded/" + namePrefix + arch)
+// extract copies a program out of files, unless path has it already.
+func extract(files fs.FS, p program, path string) (string, error) {
+	file, err := files.Open("embedded/" + p.name)
 	if err != nil {
 		return "", err
 	}
-	defer guest.Close()
-	return path, store(guest, path)
+	defer file.Close()
+	return path, store(file, p, path)
 }
 
-// store writes a guest to path whole or not at all, unless it is there.
-func store(guest fs.File, path string) (err error) {
+// store writes a program to path whole or not at all, unless it is there.
+func store(file fs.File, p program, path string) (err error) {
 	defer func() {
 		if err != nil {
-			err = fmt.Errorf("store the guest: %w", err)
+			err = fmt.Errorf("store the %s: %w", p.title, err)
 		}
 	}()
-	want, err := guest.Stat()
+	want, err := file.Stat()
 	if err != nil {
 		return err
 	}
@@ -99,7 +124,7 @@ func store(guest fs.File, path string) (err error) {
 	}
 	defer os.Remove(draft.Name())
 	defer draft.Close()
-	if _, err := io.Copy(draft, guest); err != nil {
+	if _, err := io.Copy(draft, file); err != nil {
 		return err
 	}
 	if err := draft.Chmod(0o555); err != nil {

@@ -43,9 +43,9 @@ func TestEmbeddedGuestsAreNamedByContentAndRepaired(t *testing.T) {
 	folder := t.TempDir()
 	place := func(content string) string {
 		files := fstest.MapFS{"embedded/sbx-guest-arm64": {Data: []byte(content)}}
-		names, err := contentNames(files)
+		name, err := contentName(files, "embedded/sbx-guest-arm64", guest("arm64"))
 		check(t, err)
-		path, err := extract(files, "arm64", filepath.Join(folder, names["arm64"]))
+		path, err := extract(files, guest("arm64"), filepath.Join(folder, name))
 		check(t, err)
 		if got, _ := os.ReadFile(path); string(got) != content {
 			t.Errorf("%s holds %q, want %q", path, got, content)
@@ -74,11 +74,11 @@ func TestBuildsOnceFromTheSourceFolder(t *testing.T) {
 	var errs [3]error
 	var group sync.WaitGroup
 	for i := range paths {
-		group.Go(func() { paths[i], errs[i] = built(t.Context(), cache, runtime.GOARCH, from) })
+		group.Go(func() { paths[i], errs[i] = built(t.Context(), cache, guest(runtime.GOARCH), from, nil) })
 	}
 	group.Wait()
 	check(t, os.RemoveAll(from.folder))
-	again, err := built(t.Context(), cache, runtime.GOARCH, from)
+	again, err := built(t.Context(), cache, guest(runtime.GOARCH), from, nil)
 	check(t, err)
 	for i, path := range paths {
 		if path != again {
@@ -88,7 +88,7 @@ func TestBuildsOnceFromTheSourceFolder(t *testing.T) {
 	wantStatic(t, again)
 
 	from.binary = "an upgrade"
-	if _, err := built(t.Context(), cache, runtime.GOARCH, from); !strings.Contains(hint.Of(err), "make install") {
+	if _, err := built(t.Context(), cache, guest(runtime.GOARCH), from, nil); !strings.Contains(hint.Of(err), "make install") {
 		t.Errorf("another binary without source gave %v", err)
 	}
 }
@@ -117,10 +117,10 @@ func TestBuildsFromAPublishedVersion(t *testing.T) {
 	for name, value := range map[string]string{"GOPROXY": "file://" + proxy, "GOSUMDB": "off", "GONOPROXY": "none", "GOMODCACHE": modules} {
 		t.Setenv(name, value)
 	}
-	path, err := built(t.Context(), t.TempDir(), runtime.GOARCH, source{version: version})
+	path, err := built(t.Context(), t.TempDir(), guest(runtime.GOARCH), source{version: version}, nil)
 	check(t, err)
 	wantStatic(t, path)
-	if _, err := built(t.Context(), t.TempDir(), runtime.GOARCH, source{version: "v0.2.0"}); err == nil || !strings.Contains(err.Error(), "v0.2.0") {
+	if _, err := built(t.Context(), t.TempDir(), guest(runtime.GOARCH), source{version: "v0.2.0"}, nil); err == nil || !strings.Contains(err.Error(), "v0.2.0") {
 		t.Errorf("an unknown version gave %v", err)
 	}
 }

@@ -23,7 +23,7 @@ const connectTimeout, idleTimeout = 30 * time.Second, 30 * time.Second
 // Transport carries sbx's own requests, with the company proxy, network.hosts
 // and network.extraCAs. It reads no certificate or password before the first request.
 func Transport(stored *settings.Settings, shell Variables, password func(secret.Key) (string, error)) http.RoundTripper {
-	return lazyTransport(sync.OnceValues(func() (*http.Transport, error) { return newTransport(stored, shell, password) }))
+	return lazyTransport(sync.OnceValues(func() (*http.Transport, error) { return NewTransport(stored, shell, password) }))
 }
 
 type lazyTransport func() (*http.Transport, error)
@@ -39,7 +39,8 @@ func (l lazyTransport) RoundTrip(request *http.Request) (*http.Response, error) 
 	return transport.RoundTrip(request)
 }
 
-func newTransport(stored *settings.Settings, shell Variables, password func(secret.Key) (string, error)) (*http.Transport, error) {
+// NewTransport is [Transport] for an SDK that wants the concrete type.
+func NewTransport(stored *settings.Settings, shell Variables, password func(secret.Key) (string, error)) (*http.Transport, error) {
 	chosen, err := Choose(stored, Own, shell, password)
 	if err != nil {
 		return nil, err
