@@ -169,7 +169,11 @@ func (x *exchange) take(s step) (err error) {
 	taken := sighting{hash: to.hash, offered: to.hash}
 	switch x.copy.Mode {
 	case ReadWrite:
-		_, err = x.merge(s.path, s.from.hash, to, x.copy.Sandbox)
+		was := s.from.hash
+		if was != x.seen[s.path].offered && was != x.notes[s.path].hash {
+			was = "" // it may have started from the offer, so its earlier edit must stay too
+		}
+		_, err = x.merge(s.path, was, to, x.copy.Sandbox)
 	case Review:
 		err = x.propose(x.copy, s.path, s.from.hash, to)
 	case WriteOnly:

@@ -44,7 +44,7 @@ type changeRecord struct {
 // If it refuses, it has written nothing.
 func (db *DB) Export(ctx context.Context, store string, w io.Writer) error {
 	return inStore(ctx, db.read, store, func(h *history) error {
-		if h.used.versions > h.bound.versions || h.used.bytes > h.bound.bytes {
+		if h.used.versions > h.bound.versions || h.used.bytes > h.bound.bytes || h.last >= maxVersionNumber {
 			return h.tooLong() // a merge can leave more than an import takes
 		}
 		l, err := h.lineage()

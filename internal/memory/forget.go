@@ -25,7 +25,9 @@ func (db *DB) Forget(ctx context.Context, store string) (result Result, err erro
 		if err := h.remember(ids[max(0, len(ids)-maxForgotten):]); err != nil {
 			return err
 		}
-		h.last = old.last
+		if old.last < maxVersionNumber/2 { // an import can have used the numbers up
+			h.last = old.last
+		}
 		h.begin(ActionForget, "", "")
 		if err := h.add(*h.next); err != nil {
 			return err
