@@ -29,6 +29,15 @@ func Write(path string, data []byte, mode fs.FileMode) error {
 	return nil
 }
 
+// Replace is [Write] for a folder that others can write in: a symbolic link at
+// path is replaced, not followed.
+func Replace(path string, data []byte, mode fs.FileMode) error {
+	if err := replace(path, data, mode); err != nil {
+		return fmt.Errorf("write %s: %w", path, err)
+	}
+	return nil
+}
+
 func replace(path string, data []byte, mode fs.FileMode) error {
 	folder := filepath.Dir(path)
 	temp, err := os.CreateTemp(folder, draftPattern)

@@ -45,6 +45,7 @@ func TestChangesAreNamed(t *testing.T) {
 		{"echo '# x' >> .git/config; touch .git/hooks/pre-commit", ".git/config .git/hooks/pre-commit"},
 		{"chmod +x tools/hooks/pre-push; echo two > shared.cfg", "shared.cfg tools/hooks/pre-push"},
 		{"echo two > target", "app/.envrc"},
+		{"touch .sbxenv.lock .sbxenv.yaml my.sbxenv.yaml sbxenv.lock sbxenv.yaml yarn.lock", ".sbxenv.lock .sbxenv.yaml my.sbxenv.yaml sbxenv.lock sbxenv.yaml"},
 		{"rm .sbxignore", ".sbxignore"},
 		{"mkdir -p a/b/.git; touch a/b/.git/config a/.ENVRC a/x.code-workspace", "a/.ENVRC a/b/.git/config a/x.code-workspace"},
 		{"mkdir -p bare/objects bare/refs; touch bare/HEAD bare/config", "bare/config"},

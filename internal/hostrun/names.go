@@ -17,7 +17,7 @@ func toolFiles() []string {
 		".pre-commit-config.yaml", "lefthook.yml", ".lefthook.yml", "lefthook-local.yml", ".gitmodules",
 		".nvim.lua", ".nvimrc", ".exrc", ".lvimrc", ".dir-locals.el", ".devcontainer.json",
 		".npmrc", ".yarnrc", ".yarnrc.yml", ".pnpmfile.cjs",
-		".mcp.json", "opencode.json", ignoreFile, ".sbxenv.yaml", "sbxenv.yaml",
+		".mcp.json", "opencode.json", ignoreFile,
 	}
 }
 
@@ -42,7 +42,9 @@ func toolFolders() map[string][]string {
 
 func (s *scanner) isToolFile(name string) bool {
 	name = strings.ToLower(name)
-	return slices.Contains(s.toolFiles, name) || strings.HasSuffix(name, ".code-workspace")
+	// By the ending, to take in .sbxenv.yaml and layers such as local.sbxenv.yaml.
+	return slices.Contains(s.toolFiles, name) || strings.HasSuffix(name, ".code-workspace") ||
+		strings.HasSuffix(name, "sbxenv.yaml") || strings.HasSuffix(name, "sbxenv.lock")
 }
 
 func matchesAny(patterns []string, name string) bool {
