@@ -109,7 +109,7 @@ func (u *unpacker) copyAcross(root *os.Root, from, to string) error {
 	defer folder.Close()
 	reader, writer := io.Pipe()
 	defer reader.Close()
-	go func() { writer.CloseWithError(Pack(writer, &Source{root, from, to})) }()
+	go func() { writer.CloseWithError(Pack(writer, &Source{root: root, base: from, shown: to})) }()
 	inner := newUnpacker(reader, u.owner)
 	inner.summary.Path = to
 	first, err := inner.next()

@@ -15,6 +15,10 @@ import (
 
 // Source is an opened file, link or folder. The caller must close it.
 type Source struct {
+	// Omit, if set, leaves out what lies below the source, by a path that starts
+	// with the name given to [Open].
+	Omit func(name string) bool
+
 	root        *os.Root
 	base, shown string
 }
@@ -41,7 +45,7 @@ func Open(open Opener, name string, follow bool) (*Source, error) {
 		_ = root.Close()
 		return nil, about(name, err)
 	}
-	return &Source{root, base, name}, nil
+	return &Source{root: root, base: base, shown: name}, nil
 }
 
 // Close releases the source.
@@ -51,7 +55,7 @@ func (s *Source) Close() error { return s.root.Close() }
 // After a failure the archive is one that [Unpack] refuses, with the reason.
 func Pack(w io.Writer, source *Source) error {
 	buffered := bufio.NewWriterSize(w, BufferSize/4)
-	p := packer{archive: tar.NewWriter(buffered), buffer: make([]byte, BufferSize)}
+	p := packer{archive: tar.NewWriter(buffered), buffer: make([]byte, BufferSize), omit: source.Omit}
 	if err := p.add(source.root, source.base, source.base, source.shown); err != nil {
 		_ = p.archive.WriteHeader(&tar.Header{Typeflag: tar.TypeXGlobalHeader, PAXRecords: map[string]string{failureRecord: err.Error()}})
 		_ = p.archive.Flush()
@@ -67,6 +71,7 @@ func Pack(w io.Writer, source *Source) error {
 type packer struct {
 	archive *tar.Writer
 	buffer  []byte
+	omit    func(name string) bool
 }
 
 // add writes what folder holds as base, under the archive's name for it.
@@ -107,7 +112,7 @@ func (p *packer) addFolder(parent *os.Root, base string, header *tar.Header, sho
 		return err
 	}
 	for _, name := range names {
-		if strings.HasPrefix(name, draftPrefix) {
+		if strings.HasPrefix(name, draftPrefix) || p.omit != nil && p.omit(path.Join(shown, name)) {
 			continue
 		}
 		if err := p.add(folder, name, path.Join(header.Name, name), path.Join(shown, name)); err != nil {

@@ -27,7 +27,7 @@ func CheckURL(address string) error {
 		return nil
 	case !hasColon, after == "", strings.Contains(before, "/"):
 		return malformed
-	case strings.HasPrefix(after, ":"):
+	case strings.HasPrefix(after, ":") && !strings.Contains(before, "["):
 		return hint.With(errors.New("a remote helper would run a program on this machine"), "%s", hint.Of(malformed))
 	case !strings.HasPrefix(after, "//"):
 		if folder, _, _ := strings.Cut(after, "/"); strings.Contains(folder, "@") {

@@ -1,6 +1,7 @@
 // Package safegit is the one way in which sbx runs git on the host. An agent may
 // have written a repository's configuration, hooks and attributes, so these
-// calls run no program that it names, reach no remote, and never prompt or sign.
+// calls run no program that it names, and never prompt or sign. Only [Clone]
+// reaches a remote.
 package safegit
 
 import (
@@ -43,15 +44,20 @@ var redirecting = []string{
 // Command prepares a git command outside any repository. The user's own
 // configuration applies. Starting it fails unless the command is a safe one.
 func Command(ctx context.Context, name string, args ...string) *exec.Cmd {
-	command := exec.CommandContext(ctx, "git", slices.Concat(overrides, []string{name}, args)...)
+	command := prepare(ctx, append([]string{name}, args...))
+	if !slices.Contains(allowed, name) {
+		command.Err = fmt.Errorf("git %s could run programs that a repository names", name)
+	}
+	return command
+}
+
+func prepare(ctx context.Context, args []string) *exec.Cmd {
+	command := exec.CommandContext(ctx, "git", slices.Concat(overrides, args)...)
 	command.Dir, command.WaitDelay = "/", time.Second
 	command.Env = append(slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return slices.Contains(redirecting, name)
 	}), variables...)
-	if !slices.Contains(allowed, name) {
-		command.Err = fmt.Errorf("git %s could run programs that a repository names", name)
-	}
 	return command
 }
 
