@@ -74,9 +74,19 @@ type Replacer interface {
 	// Snapshot stores the files of a stopped instance as an image that belongs
 	// to its sandbox, with the configuration of the image that it came from.
 	Snapshot(ctx context.Context, instance Instance) (Image, error)
-	// Prune deletes the sandbox's instances other than keep, the volumes that
-	// a later generation made, and the snapshots that keep does not need. It may be repeated.
+	// Prune deletes the sandbox's instances other than keep, the volumes that a later
+	// generation made or that keep has renewed, and the snapshots that keep does not need. It may be repeated.
 	Prune(ctx context.Context, keep Instance) error
+}
+
+// Restorer is a [Backend] that can give an instance files of sbx's choosing.
+type Restorer interface {
+	// StartingImage returns an image with the configuration of like, in which a
+	// saved sandbox's files will be made. It may hold any files, or none. One
+	// that the back end makes for the purpose belongs to the instance's sandbox.
+	StartingImage(ctx context.Context, instance Instance, like Image) (Image, error)
+	// Fill unpacks a tar archive in a volume that the instance mounts read-only.
+	Fill(ctx context.Context, instance Instance, volume string, archive io.Reader) error
 }
 
 // Enforcer is a [Backend] that knows which limits its engine cannot keep.
@@ -137,6 +147,10 @@ type Image struct {
 	ID           string
 	Architecture string // as GOARCH spells it
 	ImageConfig
+	// Volumes are the paths of those that it declares.
+	Volumes []string `json:",omitempty"`
+	// Digests name it in registries, as REPOSITORY@DIGEST.
+	Digests []string `json:"-"`
 }
 
 // ImageConfig is the part of an image's configuration that a sandbox uses.
@@ -158,12 +172,14 @@ type Instance struct {
 	Image string `json:"image"`
 	// SocketFolder is the host folder with the daemon's sockets for this
 	// sandbox, mounted read-only. Empty selects [Backend.Relay] instead.
-	SocketFolder string    `json:"socket_folder,omitempty"`
-	Mounts       []Mount   `json:"mounts,omitempty"`
-	Volumes      []Volume  `json:"volumes,omitempty"`
-	Resources    Resources `json:"resources"`
-	Skills       Skills    `json:"skills,omitzero"`
-	Privileged   bool      `json:"privileged,omitempty"`
+	SocketFolder string   `json:"socket_folder,omitempty"`
+	Mounts       []Mount  `json:"mounts,omitempty"`
+	Volumes      []Volume `json:"volumes,omitempty"`
+	// Renewed maps a volume's path to the generation that gave it fresh storage.
+	Renewed    map[string]int `json:"renewed,omitempty"`
+	Resources  Resources      `json:"resources"`
+	Skills     Skills         `json:"skills,omitzero"`
+	Privileged bool           `json:"privileged,omitempty"`
 	// Runtime names the engine's container runtime. Empty means its default.
 	Runtime string `json:"runtime,omitempty"`
 	// Services need a [ServiceRunner].
@@ -199,6 +215,10 @@ type Volume struct {
 	Tmpfs     bool   `json:"tmpfs,omitempty"`
 	SizeBytes int64  `json:"size_bytes,omitempty"`
 	Mode      uint32 `json:"mode,omitempty"`
+	// Apart keeps its files out of snapshots, and as they are when one is restored.
+	Apart bool `json:"apart,omitempty"`
+	// ReadOnly needs a [Restorer].
+	ReadOnly bool `json:"read_only,omitempty"`
 }
 
 // Resources limits an instance. A zero field means no limit.

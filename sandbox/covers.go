@@ -109,7 +109,7 @@ func (s *Sandbox) confirmPins(ctx context.Context, backend Backend, guest *clien
 	defer cancel()
 	for _, pin := range s.pins() {
 		var err error
-		if !pin.ReadOnly || filepath.Base(pin.Source) != ".git" { // that one is a file
+		if isFile := pin.ReadOnly && filepath.Base(pin.Source) == ".git" || slices.Contains(s.config.Shield.ReadOnly, pin.Source); !isFile {
 			err = confirmMount(ctx, guest, pin)
 		}
 		if err == nil {

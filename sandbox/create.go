@@ -51,7 +51,8 @@ func (s *Sandbox) apply(ctx context.Context, todo stages, report func(Progress),
 	if err != nil {
 		return err
 	}
-	if len(todo.install) > 0 { // a step may have added a CA, sudo or a JDK
+	// A step may have added a CA, sudo or a JDK, or files that the agent must share.
+	if len(todo.install) > 0 || s.config.Accounts.RunAs != "" {
 		if err := s.setUp(ctx, guest); err != nil {
 			return err
 		}
@@ -124,7 +125,13 @@ func (s *Sandbox) provision(ctx context.Context, homeFiles []kitFile, install []
 	if hello := guest.Hello(); !hello.Capture {
 		report(Progress{Kind: ProgressWarning, Text: "only programs that honour HTTPS_PROXY can reach the network here, because connections cannot be captured: " + hello.CaptureError})
 	}
+	if err := s.restoreFiles(ctx, guest, report); err != nil {
+		return nil, err
+	}
 	if err := s.setUp(ctx, guest); err != nil {
+		return nil, err
+	}
+	if err := s.placeEntries(ctx, backend, guest, report); err != nil {
 		return nil, err
 	}
 	if err := writeFiles(ctx, guest, homeFiles); err != nil {
@@ -141,11 +148,15 @@ func (s *Sandbox) provision(ctx context.Context, homeFiles []kitFile, install []
 }
 
 func (s *Sandbox) guestSetup(certificates []byte) protocol.Setup {
-	setup := protocol.Setup{UID: s.config.Owner.UID, GID: s.config.Owner.GID, Certificates: certificates}
+	setup := protocol.Setup{UID: s.config.Owner.UID, GID: s.config.Owner.GID, Certificates: certificates, Accounts: s.config.Accounts, Workspace: s.config.Workspace()}
 	for _, mount := range s.config.Instance.Mounts {
 		setup.Mounts = append(setup.Mounts, mount.Target)
 	}
 	for _, volume := range slices.Concat(s.config.Instance.Volumes, s.config.privateVolumes()) {
+		if volume.ReadOnly {
+			setup.Mounts = append(setup.Mounts, volume.Path)
+			continue
+		}
 		setup.Volumes = append(setup.Volumes, protocol.Volume{Path: path.Clean(volume.Path), Mode: volume.Mode, Tmpfs: volume.Tmpfs})
 	}
 	return setup

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -13,6 +14,12 @@ import (
 )
 
 const agentUser = "agent"
+
+// Accounts are a sandbox's users and groups besides the agent.
+type Accounts = protocol.Accounts
+
+// runsAs is the user of the agent's program.
+func (c Config) runsAs() string { return cmp.Or(c.Accounts.RunAs, agentUser) }
 
 // kitFile is a file to write, with its place in its kit.
 type kitFile struct {

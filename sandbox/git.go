@@ -36,7 +36,7 @@ func (s *Sandbox) withGit(ctx context.Context, guest *client.Client, report func
 	if err := s.writeGitIdentity(ctx, guest); err != nil {
 		return fmt.Errorf("set your git name and e-mail in %s: %w", systemGitConfig, err)
 	}
-	if s.previous != nil || ClonePath(s.config.Instance.Mounts) == "" {
+	if s.previous != nil || s.contents.Saved != nil || ClonePath(s.config.Instance.Mounts) == "" {
 		return install()
 	}
 	if err := s.clone(ctx, guest, report); err == nil {

@@ -19,6 +19,17 @@ const (
 	maxProfileBytes = 4 << 20
 )
 
+// RefreshInstructions gives a running sandbox what [Host.Guidance] says now.
+func (s *Sandbox) RefreshInstructions(ctx context.Context) error {
+	guest, err := s.running(ctx)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, guestTimeout, s.silent())
+	defer cancel()
+	return s.writeInstructions(ctx, guest)
+}
+
 func (s *Sandbox) writeInstructions(ctx context.Context, guest *client.Client) error {
 	instructions, folder := s.config.Plan.Instructions, profileFolder(s.config)
 	user := "0"
@@ -40,7 +51,11 @@ func (s *Sandbox) writeInstructions(ctx context.Context, guest *client.Client) e
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("read the image's own %s: %w", profile, err)
 		}
-		add(profile, mergeProfile(string(existing), instructions, folder))
+		content := mergeProfile(string(existing), instructions, folder)
+		if s.host.Guidance != nil {
+			content = replaceSection(content, "sandbox", s.host.Guidance(ctx))
+		}
+		add(profile, content)
 	}
 	if err := guest.WriteFiles(ctx, files); err != nil {
 		return fmt.Errorf("write the agent's instructions: %w", err)

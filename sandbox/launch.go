@@ -99,6 +99,9 @@ func (s *Sandbox) launch(ctx context.Context, backend Backend) (*client.Client, 
 		return nil, err
 	}
 	s.config.Covers = covers
+	if err := s.chooseStartingImage(ctx, backend); err != nil {
+		return nil, err
+	}
 	instance, err := engineInstance(s.config.Instance, s.config.Owner)
 	if err == nil {
 		instance, err = s.withCovers(instance)

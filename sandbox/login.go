@@ -19,6 +19,7 @@ import (
 const (
 	maxCredentialFile = 1 << 20
 	credentialStep    = "oauth.credentialFile"
+	displacedSuffix   = ".before-sbx"
 )
 
 // Supply is what the host has for a new process, besides API keys.
@@ -38,10 +39,7 @@ func (s *Sandbox) syncCredentialFiles(ctx context.Context, guest *client.Client)
 		if s.host.CredentialFile == nil || c.OAuth == nil || c.OAuth.File == nil || c.OAuth.Passthrough {
 			continue
 		}
-		target := strings.TrimPrefix(c.OAuth.File.Path, "~/")
-		if !path.IsAbs(target) {
-			target = path.Join(protocol.AgentHome, target)
-		}
+		target := credentialPath(c)
 		if err := s.syncCredentialFile(ctx, guest, c, target); err != nil {
 			s.mu.Lock()
 			s.unwritten = slices.DeleteFunc(s.unwritten, func(old *StepError) bool { return old.Step == credentialStep && old.Title == target })
@@ -50,6 +48,14 @@ func (s *Sandbox) syncCredentialFiles(ctx context.Context, guest *client.Client)
 			s.mu.Unlock()
 		}
 	}
+}
+
+func credentialPath(c kit.Credential) string {
+	target := path.Clean(strings.TrimPrefix(c.OAuth.File.Path, "~/"))
+	if path.IsAbs(target) {
+		return target
+	}
+	return path.Join(protocol.AgentHome, target)
 }
 
 func (s *Sandbox) syncCredentialFile(ctx context.Context, guest *client.Client, c kit.Credential, target string) error {
@@ -70,7 +76,7 @@ func (s *Sandbox) syncCredentialFile(ctx context.Context, guest *client.Client, 
 	}
 	var files []protocol.File
 	if displaces {
-		files = append(files, protocol.File{Path: target + ".before-sbx", Content: current, Mode: 0o600, User: agentUser})
+		files = append(files, protocol.File{Path: target + displacedSuffix, Content: current, Mode: 0o600, User: s.config.runsAs()})
 	}
-	return guest.WriteFiles(ctx, append(files, protocol.File{Path: target, Content: next, Mode: 0o600, User: agentUser}))
+	return guest.WriteFiles(ctx, append(files, protocol.File{Path: target, Content: next, Mode: 0o600, User: s.config.runsAs()}))
 }

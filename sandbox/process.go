@@ -24,7 +24,8 @@ type Process struct {
 	Command []string
 	// Env holds NAME=value entries, which beat the sandbox's own.
 	Env []string
-	// User is a name, UID or UID:GID. The default, like 1000, is the agent.
+	// User is a name, UID or UID:GID. 1000 is the agent, as is the default
+	// unless [Config.Accounts] names another.
 	User string
 	// Dir is absolute, or relative to the workspace.
 	Dir string
@@ -50,6 +51,7 @@ func (s *Sandbox) StartProcess(ctx context.Context, process Process) (id string,
 	if err != nil {
 		return "", err
 	}
+	process = s.config.withDefaultUser(process)
 	env, err := s.environment(process.Env)
 	if err != nil {
 		return "", err
@@ -68,6 +70,14 @@ func (s *Sandbox) StartProcess(ctx context.Context, process Process) (id string,
 		TTY: process.Terminal, Size: stream.Size{Rows: process.Rows, Columns: process.Columns}, Stdin: process.Stdin,
 		Supervised: process.Supervised, Timeout: process.Timeout,
 	})
+}
+
+// withDefaultUser keeps the agent's home, where the kits have put its settings and history.
+func (c Config) withDefaultUser(process Process) Process {
+	if process.User == "" && c.Accounts.RunAs != "" {
+		process.User, process.Env = c.Accounts.RunAs, append([]string{"HOME=" + protocol.AgentHome}, process.Env...)
+	}
+	return process
 }
 
 // Attach connects to a process's input and output, in the frames that the

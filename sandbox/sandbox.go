@@ -6,6 +6,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -48,17 +49,27 @@ type Config struct {
 	Ports PortChoices `json:"ports,omitzero"`
 	// Owner is zero until the instance has been made.
 	Owner Owner `json:"owner"`
+	// Workdir takes the place of [DefaultWorkspace].
+	Workdir string `json:"workdir,omitempty"`
+	// QuotaBytes, unless 0, bounds what copies may bring to the workspace.
+	QuotaBytes int64    `json:"quota_bytes,omitempty"`
+	Accounts   Accounts `json:"accounts,omitzero"`
 }
 
 // Workspace returns the working directory inside the sandbox.
 func (c Config) Workspace() string {
 	if !HasWorkspace(c.Instance.Mounts) {
-		return DefaultWorkspace
+		return cmp.Or(c.Workdir, DefaultWorkspace)
 	}
 	if clone := ClonePath(c.Instance.Mounts); clone != "" {
 		return clone
 	}
 	return c.Instance.Mounts[0].Target
+}
+
+// OwnsWorkspace reports whether the working directory is a volume, and no folder of the host's.
+func (c Config) OwnsWorkspace() bool {
+	return !HasWorkspace(c.Instance.Mounts) || ClonePath(c.Instance.Mounts) != ""
 }
 
 // AgentCommand returns the kit's command, else the image's, with the user's arguments.
@@ -99,6 +110,8 @@ type Host struct {
 	Restarted func()
 	// MaskFolder receives the empty file and folder that hide paths. The engine must see it.
 	MaskFolder string
+	// Guidance returns Markdown for the agent's instructions. It may be nil.
+	Guidance func(context.Context) string
 }
 
 // Sandbox is an open sandbox, running or not. It is safe for concurrent use;
@@ -118,6 +131,8 @@ type Sandbox struct {
 	aroundInstall func(ctx context.Context, guest *client.Client, install func() error) error
 	// installed says that the image being launched is a cached install.
 	installed bool
+	// contents is what the instance being made starts with.
+	contents Contents
 
 	lifetime context.Context
 	end      context.CancelCauseFunc

@@ -23,6 +23,8 @@ type Shield struct {
 	Hidden []string `json:"hidden,omitempty"`
 	// Private folders are volumes inside. They must exist at every start.
 	Private []string `json:"private,omitempty"`
+	// ReadOnly files cannot be changed inside, if they exist.
+	ReadOnly []string `json:"read_only,omitempty"`
 }
 
 // The empty things in [Host.MaskFolder].
@@ -137,6 +139,15 @@ func (c Config) planCovers(maskFolder string) ([]Mount, error) {
 		others := slices.Delete(slices.Clone(mounts), i, i+1)
 		if outer := deepestMount(others, mount.Target); outer >= 0 && mount.ReadOnly {
 			set.pinParents(view{others[outer], mount.Target})
+		}
+	}
+	for _, name := range c.Shield.ReadOnly {
+		if info, found := plainPath(name); found && info.Mode().IsRegular() {
+			for _, v := range views(mounts, name) {
+				if !v.mount.ReadOnly {
+					set.add(v, name, true)
+				}
+			}
 		}
 	}
 	var opaque []string // nothing of the host's shows below these targets

@@ -8,7 +8,6 @@ import (
 	"path"
 	"strings"
 
-	"github.com/sbx/sbx/internal/guest/protocol"
 	"github.com/sbx/sbx/internal/hint"
 	"github.com/sbx/sbx/internal/scrub"
 )
@@ -25,9 +24,8 @@ type exporter interface {
 // start meanwhile.
 func (s *Sandbox) Export(ctx context.Context, to io.Writer) error {
 	name, key := s.config.Instance.Name, s.config.Instance.Key()
-	if services := s.config.Plan.Passthrough(); len(services) > 0 {
-		return hint.With(fmt.Errorf("sandbox '%s' is given the real tokens of %s, which any of its files may hold", name, strings.Join(services, ", ")),
-			"save a sandbox whose kits do not set oauth.passthrough")
+	if err := s.config.checkNoTokens(); err != nil {
+		return err
 	}
 	ctx, release, err := s.takeTurn(ctx)
 	if err != nil {
@@ -55,6 +53,14 @@ func (s *Sandbox) Export(ctx context.Context, to io.Writer) error {
 	return scrub.Archive(to, files, s.scrubRules())
 }
 
+func (c Config) checkNoTokens() error {
+	if services := c.Plan.Passthrough(); len(services) > 0 {
+		return hint.With(fmt.Errorf("sandbox '%s' is given the real tokens of %s, which any of its files may hold", c.Instance.Name, strings.Join(services, ", ")),
+			"save a sandbox whose kits do not set oauth.passthrough")
+	}
+	return nil
+}
+
 func (s *Sandbox) scrubRules() scrub.Rules {
 	config := s.config
 	rules := scrub.Rules{
@@ -76,11 +82,8 @@ func (s *Sandbox) scrubRules() scrub.Rules {
 		if c.OAuth == nil || c.OAuth.File == nil {
 			continue
 		}
-		target := path.Clean(strings.TrimPrefix(c.OAuth.File.Path, "~/"))
-		if !path.IsAbs(target) {
-			target = path.Join(protocol.AgentHome, target)
-		}
-		rules.Drop = append(rules.Drop, target, target+".before-sbx")
+		target := credentialPath(c)
+		rules.Drop = append(rules.Drop, target, target+displacedSuffix)
 		rules.Sentinels[path.Base(target)] = append(rules.Sentinels[path.Base(target)], c.OAuth.AccessSentinel, c.OAuth.RefreshSentinel)
 	}
 	return rules

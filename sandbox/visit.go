@@ -19,6 +19,11 @@ func (s *Sandbox) Visit(ctx context.Context, process Process, use func(io.ReadWr
 	return s.visit(ctx, func(guest *client.Client) error { return s.converse(ctx, guest, process, use) })
 }
 
+// WhileUp calls work with the sandbox running, as [Sandbox.Visit] has it.
+func (s *Sandbox) WhileUp(ctx context.Context, work func() error) error {
+	return s.visit(ctx, func(*client.Client) error { return work() })
+}
+
 func (s *Sandbox) visit(ctx context.Context, work func(*client.Client) error) error {
 	_, release, err := s.takeTurn(ctx)
 	if err != nil {
@@ -51,6 +56,7 @@ func (s *Sandbox) endVisit() error {
 }
 
 func (s *Sandbox) converse(ctx context.Context, guest *client.Client, process Process, use func(io.ReadWriteCloser) error) error {
+	process = s.config.withDefaultUser(process)
 	env, err := s.environment(process.Env)
 	if err != nil {
 		return err

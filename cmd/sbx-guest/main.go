@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/sbx/sbx/internal/guest"
 	"github.com/sbx/sbx/internal/guest/protocol"
@@ -15,11 +14,15 @@ import (
 
 func main() {
 	name, run := filepath.Base(os.Args[0]), guest.Main
-	if slices.Contains([]string{filepath.Base(protocol.BrowserPath), "xdg-open", "www-browser", "sensible-browser"}, name) {
+	switch name {
+	case filepath.Base(protocol.BrowserPath), "xdg-open", "www-browser", "sensible-browser":
 		run = guest.OpenPage
-	}
-	if name == filepath.Base(protocol.RuntimePath) {
+	case filepath.Base(protocol.RuntimePath):
 		run = guest.RunRuntime
+	case filepath.Base(protocol.PublishPath):
+		run = guest.Publish
+	case filepath.Base(protocol.CheckpointPath):
+		run = guest.Checkpoint
 	}
 	if err := run(os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, name+":", err)

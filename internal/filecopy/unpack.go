@@ -39,6 +39,9 @@ type Destination struct {
 	Open Opener
 	// Owner gets all that is made. Nil leaves it to this process.
 	Owner *Owner
+	// Admit, if not nil, is asked before each file is received, with the path
+	// that it would get. An error refuses the whole copy.
+	Admit func(path string, size int64) error
 }
 
 // Owner is a user and a group.
@@ -51,6 +54,7 @@ func Unpack(r io.Reader, to Destination) (Summary, error) {
 		return Summary{}, fmt.Errorf("%q is not the name of a file", to.Name)
 	}
 	u := newUnpacker(r, to.Owner)
+	u.admit = to.Admit
 	first, err := u.next()
 	if errors.Is(err, io.EOF) {
 		err = errors.New("the archive is empty")
@@ -70,6 +74,7 @@ type unpacker struct {
 	archive *tar.Reader
 	buffer  []byte
 	owner   *Owner
+	admit   func(path string, size int64) error
 	summary Summary
 	// folders has those that the archive made, by their path in the copy.
 	folders     map[string]attributes
@@ -175,6 +180,11 @@ func (u *unpacker) shown(name string) string { return path.Join(u.summary.Path, 
 func (u *unpacker) receive(draft *os.Root, first *tar.Header) error {
 	top := strings.TrimPrefix(path.Clean(first.Name)+"/", "./")
 	for header, name := first, "."; ; {
+		if u.admit != nil && header.Typeflag == tar.TypeReg {
+			if err := u.admit(u.shown(name), header.Size); err != nil {
+				return err
+			}
+		}
 		if err := u.create(draft, name, header); err != nil {
 			return about(u.shown(name), err)
 		}

@@ -42,6 +42,8 @@ type Server struct {
 	processes *process.Table
 	startup   *process.Startup
 	setupMu   sync.Mutex
+	// quotaMu keeps two copies from each taking all that is left.
+	quotaMu   sync.Mutex
 	startedAt time.Time
 
 	mu      sync.Mutex
@@ -149,7 +151,11 @@ func (s *Server) handler(call string) func(io.ReadWriteCloser) {
 	case protocol.CallAttach:
 		return withRequest(s.attach)
 	case protocol.CallCopyIn:
-		return withRequest(copyIn)
+		return withRequest(s.copyIn)
+	case protocol.CallPlace:
+		return withRequest(s.place)
+	case protocol.CallMeasure:
+		return simple(measure)
 	case protocol.CallCopyOut:
 		return withRequest(copyOut)
 	case protocol.CallLane:

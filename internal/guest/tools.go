@@ -11,6 +11,7 @@ import (
 
 	"github.com/pkg/sftp"
 
+	"github.com/sbx/sbx/internal/filetree"
 	"github.com/sbx/sbx/internal/guest/duplex"
 	"github.com/sbx/sbx/internal/guest/protocol"
 )
@@ -25,17 +26,35 @@ func runTool(name string, arguments []string) error {
 		return dialAndJoin(arguments[0], arguments[1])
 	case name == protocol.ToolWatch && count >= 1:
 		return watchInstall(arguments[0], arguments[1:])
+	case name == protocol.ToolScan && count == 0:
+		return withDisk(filetree.Scan)
+	case name == protocol.ToolApply && count == 0:
+		return withDisk(filetree.Apply)
+	case name == protocol.ToolNotes && count == 0:
+		return serveNotes(protocol.MemoryFolder, standardStreams())
 	case name == protocol.ToolLinkSkills && count == 2:
 		return linkSkills(protocol.SkillsFolder, arguments[0], arguments[1] == "whole")
 	}
 	return fmt.Errorf("there is no tool %q with these arguments; renew the guest with `sbx recreate SANDBOX`", name)
 }
 
-func serveSFTP() error {
-	server, err := sftp.NewServer(struct {
+func standardStreams() io.ReadWriteCloser {
+	return struct {
 		io.Reader
 		io.WriteCloser
-	}{os.Stdin, os.Stdout})
+	}{os.Stdin, os.Stdout}
+}
+
+func withDisk(work func(filetree.Disk, io.ReadWriter) error) error {
+	mounts, err := mountPoints()
+	if err != nil {
+		return err
+	}
+	return work(filetree.Disk{Root: "/", Mounts: mounts}, standardStreams())
+}
+
+func serveSFTP() error {
+	server, err := sftp.NewServer(standardStreams())
 	if err != nil {
 		return err
 	}

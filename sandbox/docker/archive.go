@@ -38,15 +38,33 @@ func (b *Backend) Export(ctx context.Context, key string) (io.ReadCloser, error)
 // Flatten stores a tar archive as the only layer of an image, with the settings
 // of the image like. flavor is used if that has none.
 func (b *Backend) Flatten(ctx context.Context, layer *os.File, like, reference, flavor string) error {
-	config, err := b.flatConfig(ctx, layer, like, flavor)
+	info, err := layer.Stat()
+	if err != nil {
+		return err
+	}
+	config, err := b.flatConfig(ctx, like, flavor)
+	if err != nil {
+		return err
+	}
+	return b.loadLayer(ctx, layer, info.Size(), config, reference)
+}
+
+// loadLayer stores an image of one layer. settings lacks what follows from that.
+func (b *Backend) loadLayer(ctx context.Context, layer io.ReaderAt, size int64, settings map[string]any, reference string) error {
+	digest := sha256.New()
+	if _, err := io.Copy(digest, io.NewSectionReader(layer, 0, size)); err != nil {
+		return err
+	}
+	now := time.Now().UTC()
+	maps.Copy(settings, map[string]any{
+		"os": "linux", "created": now, "history": []map[string]any{{"created": now, "created_by": "sbx"}},
+		"rootfs": map[string]any{"type": "layers", "diff_ids": []string{fmt.Sprintf("sha256:%x", digest.Sum(nil))}},
+	})
+	config, err := json.Marshal(settings)
 	if err != nil {
 		return err
 	}
 	manifest, err := json.Marshal([]map[string]any{{"Config": "config.json", "RepoTags": []string{reference}, "Layers": []string{"layer.tar"}}})
-	if err != nil {
-		return err
-	}
-	info, err := layer.Stat()
 	if err != nil {
 		return err
 	}
@@ -64,7 +82,7 @@ func (b *Backend) Flatten(ctx context.Context, layer *os.File, like, reference, 
 		_ = writer.CloseWithError(errors.Join(
 			add("manifest.json", bytes.NewReader(manifest), int64(len(manifest))),
 			add("config.json", bytes.NewReader(config), int64(len(config))),
-			add("layer.tar", io.NewSectionReader(layer, 0, info.Size()), info.Size()), out.Close()))
+			add("layer.tar", io.NewSectionReader(layer, 0, size), size), out.Close()))
 	}()
 	return uninterruptedFor(ctx, storeTimeout, func(ctx context.Context) error {
 		_, err := b.Load(ctx, archive)
@@ -72,7 +90,7 @@ func (b *Backend) Flatten(ctx context.Context, layer *os.File, like, reference, 
 	})
 }
 
-func (b *Backend) flatConfig(ctx context.Context, layer *os.File, like, flavor string) ([]byte, error) {
+func (b *Backend) flatConfig(ctx context.Context, like, flavor string) (map[string]any, error) {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	source, err := b.client.ImageInspect(ctx, like)
@@ -90,16 +108,7 @@ func (b *Backend) flatConfig(ctx context.Context, layer *os.File, like, flavor s
 		}
 	}
 	settings["Labels"] = labels
-	digest := sha256.New()
-	if _, err := io.Copy(digest, io.NewSectionReader(layer, 0, 1<<62)); err != nil {
-		return nil, err
-	}
-	now := time.Now().UTC()
-	return json.Marshal(map[string]any{
-		"architecture": source.Architecture, "variant": source.Variant, "os": "linux", "created": now, "config": settings,
-		"rootfs":  map[string]any{"type": "layers", "diff_ids": []string{fmt.Sprintf("sha256:%x", digest.Sum(nil))}},
-		"history": []map[string]any{{"created": now, "created_by": "sbx template save"}},
-	})
+	return map[string]any{"architecture": source.Architecture, "variant": source.Variant, "config": settings}, nil
 }
 
 // Load stores the images of an archive such as `docker save` writes, and

@@ -25,6 +25,8 @@ const (
 	labelRole    = "sbx.role"
 	// labelGeneration is that of the instance that made the thing.
 	labelGeneration = "sbx.generation"
+	// labelPath is where a volume is mounted.
+	labelPath = "sbx.path"
 
 	roleInstance = "instance"
 	roleHelper   = "helper"
@@ -65,7 +67,7 @@ func containerName(instance sandbox.Instance) string {
 	return "sbx-" + slug(instance.Name, 63) + "-" + slug(instance.ID, 12) + strings.TrimPrefix(instance.Key(), instance.ID)
 }
 
-// volumeName is the same for every container that a sandbox ever has.
+// volumeName is the same for every container of a sandbox, until the volume is renewed.
 func (b *Backend) volumeName(id, target string) string {
 	sum := sha256.Sum256([]byte(b.options.HomeID + "\x00" + id + "\x00" + path.Clean(target)))
 	return fmt.Sprintf("sbx-%s-%s-%x", slug(id, 40), slug(target, 40), sum[:6])
@@ -74,10 +76,9 @@ func (b *Backend) volumeName(id, target string) string {
 // volumeMount names a volume that the engine makes, with its labels, when it
 // creates the first container that mounts it.
 func (b *Backend) volumeMount(instance sandbox.Instance, target string) mount.Mount {
-	return mount.Mount{
-		Type: mount.TypeVolume, Source: b.volumeName(instance.ID, target), Target: target,
-		VolumeOptions: &mount.VolumeOptions{Labels: b.labels(instance, roleVolume)},
-	}
+	labels, since := b.labels(instance, roleVolume), sandbox.Instance{ID: instance.ID, Generation: instance.Renewed[path.Clean(target)]}
+	labels[labelPath] = path.Clean(target)
+	return mount.Mount{Type: mount.TypeVolume, Source: b.volumeName(since.Key(), target), Target: target, VolumeOptions: &mount.VolumeOptions{Labels: labels}}
 }
 
 func (b *Backend) guestVolume(instance sandbox.Instance, target string) mount.Mount {
@@ -164,7 +165,9 @@ func (b *Backend) hostConfig(instance sandbox.Instance, guestPath string) (*cont
 		if volume.Tmpfs {
 			host.Tmpfs[volume.Path] = tmpfsOptions(volume)
 		} else {
-			host.Mounts = append(host.Mounts, b.volumeMount(instance, volume.Path))
+			mounted := b.volumeMount(instance, volume.Path)
+			mounted.ReadOnly, mounted.VolumeOptions.NoCopy = volume.ReadOnly, volume.Apart
+			host.Mounts = append(host.Mounts, mounted)
 		}
 	}
 	return host, nil

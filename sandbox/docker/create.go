@@ -4,8 +4,10 @@ import (
 	"archive/tar"
 	"bytes"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path"
 	"strings"
@@ -30,7 +32,7 @@ func (b *Backend) Create(ctx context.Context, instance sandbox.Instance) error {
 	if instance.ID == "" {
 		return errors.New("create a container: the sandbox has no ID")
 	}
-	image, declared, err := b.inspectImage(ctx, instance.Image)
+	image, err := b.Image(ctx, instance.Image)
 	if err != nil {
 		return err
 	}
@@ -43,7 +45,7 @@ func (b *Backend) Create(ctx context.Context, instance sandbox.Instance) error {
 		return err
 	}
 	b.addCompanions(ctx, host, instance)
-	b.adoptImageVolumes(host, instance, declared)
+	b.adoptImageVolumes(host, instance, image.Volumes)
 	if instance.SocketFolder == "" {
 		if err := b.fillGuestVolume(ctx, instance, guestPath); err != nil {
 			return err
@@ -105,23 +107,27 @@ func (b *Backend) unseenMount(err error) error {
 }
 
 // fillGuestVolume sends the guest through the API, since the engine may not
-// see this host's files. The sandbox mounts the volume read-only, so a helper
-// container, which never runs, receives it.
+// see this host's files.
 func (b *Backend) fillGuestVolume(ctx context.Context, instance sandbox.Instance, guestPath string) error {
 	archive, err := guestArchive(guestPath)
 	if err != nil {
 		return fmt.Errorf("read the guest: %w", err)
 	}
-	helper, err := b.createContainer(ctx, containerName(instance)+"-helper", b.containerConfig(instance, roleHelper), &container.HostConfig{
-		NetworkMode: network.NetworkNone,
-		Mounts:      []mount.Mount{b.guestVolume(instance, protocol.BinaryFolder)},
+	return b.fillVolume(ctx, instance, b.guestVolume(instance, protocol.BinaryFolder), archive)
+}
+
+// fillVolume unpacks an archive in a volume by way of a helper container, which never runs.
+func (b *Backend) fillVolume(ctx context.Context, instance sandbox.Instance, volume mount.Mount, archive io.Reader) error {
+	name := containerName(instance) + "-helper-" + strings.ToLower(rand.Text()[:6])
+	helper, err := b.createContainer(ctx, name, b.containerConfig(instance, roleHelper), &container.HostConfig{
+		NetworkMode: network.NetworkNone, Mounts: []mount.Mount{volume},
 	})
 	if err != nil {
 		return err
 	}
-	return uninterrupted(ctx, func(ctx context.Context) error {
-		if err := b.client.CopyToContainer(ctx, helper, protocol.BinaryFolder, archive, container.CopyToContainerOptions{}); err != nil {
-			return b.explain("copy the guest to the engine", err)
+	return uninterruptedFor(ctx, storeTimeout, func(ctx context.Context) error {
+		if err := b.client.CopyToContainer(ctx, helper, volume.Target, archive, container.CopyToContainerOptions{}); err != nil {
+			return b.explain("copy the files of "+volume.Target+" to the engine", err)
 		}
 		return b.removeContainer(ctx, helper)
 	})

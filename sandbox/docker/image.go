@@ -32,8 +32,7 @@ func (b *Backend) Image(ctx context.Context, reference string) (sandbox.Image, e
 	return found, err
 }
 
-// inspectImage also returns the paths of the volumes that the image declares.
-func (b *Backend) inspectImage(ctx context.Context, reference string) (result sandbox.Image, volumes []string, err error) {
+func (b *Backend) inspectImage(ctx context.Context, reference string) (result sandbox.Image, labels map[string]string, err error) {
 	if err := checkReference(reference); err != nil {
 		return result, nil, err
 	}
@@ -45,14 +44,14 @@ func (b *Backend) inspectImage(ctx context.Context, reference string) (result sa
 	} else if err != nil {
 		return result, nil, b.explain("inspect the image "+reference, err)
 	}
-	result = sandbox.Image{ID: found.ID, Architecture: found.Architecture}
+	result = sandbox.Image{ID: found.ID, Architecture: found.Architecture, Digests: found.RepoDigests}
 	if config := found.Config; config != nil {
 		result.ImageConfig = withoutFillers(sandbox.ImageConfig{
 			Env: config.Env, User: config.User, WorkingDir: config.WorkingDir, Command: slices.Concat(config.Entrypoint, config.Cmd),
 		}, config.Labels[labelUnset])
-		volumes = slices.Sorted(maps.Keys(config.Volumes))
+		result.Volumes, labels = slices.Sorted(maps.Keys(config.Volumes)), config.Labels
 	}
-	return result, volumes, nil
+	return result, labels, nil
 }
 
 // Import stores a root file system as an image of the engine's architecture.

@@ -35,6 +35,11 @@ func (b *Backend) snapshotRepository(id string) string {
 	return fmt.Sprintf("sbx-snapshot/%s-%x", strings.ToLower(slug(id, 40)), sum[:6])
 }
 
+// newSnapshotTag never repeats: a tag that moved would leave its image nameless, and so nobody's.
+func (b *Backend) newSnapshotTag(instance sandbox.Instance) string {
+	return fmt.Sprintf("%s:%d-%s", b.snapshotRepository(instance.ID), instance.Generation, strings.ToLower(rand.Text()[:8]))
+}
+
 // Snapshot stores a stopped container's files, without its volumes and mounts,
 // as one more layer on its image. Like Create, a cancelled one returns only
 // once the engine has answered, so that Prune finds what it made.
@@ -49,8 +54,7 @@ func (b *Backend) Snapshot(ctx context.Context, instance sandbox.Instance) (sand
 	}
 	config := storedConfig(parent.ImageConfig, b.labels(instance, roleSnapshot))
 	config.Labels[labelParent], config.Labels[labelUnset] = parent.ID, unsetSettings(parent.ImageConfig)
-	// A tag that moved would leave its image nameless, and so nobody's.
-	reference := fmt.Sprintf("%s:%d-%s", b.snapshotRepository(instance.ID), instance.Generation, strings.ToLower(rand.Text()[:8]))
+	reference := b.newSnapshotTag(instance)
 	err = uninterruptedFor(ctx, storeTimeout, func(ctx context.Context) error {
 		_, err := b.client.ContainerCommit(ctx, containerID, container.CommitOptions{Reference: reference, Config: config})
 		return err
@@ -93,14 +97,15 @@ func withoutFillers(config sandbox.ImageConfig, unset string) sandbox.ImageConfi
 }
 
 // Prune deletes a sandbox's containers other than keep's with their guests, the
-// volumes that a later generation made, and the snapshots that keep does not lie on.
+// volumes that a later generation made or that keep has renewed, and the
+// snapshots that keep does not lie on.
 func (b *Backend) Prune(ctx context.Context, keep sandbox.Instance) error {
 	return b.sweep(ctx, keep.ID, keep.Image, func(labels map[string]string) bool {
 		switch labels[labelRole] {
 		case roleInstance, roleGuest, roleService:
 			return generation(labels) == keep.Generation
 		case roleVolume:
-			return generation(labels) <= keep.Generation
+			return keep.Renewed[labels[labelPath]] <= generation(labels) && generation(labels) <= keep.Generation
 		}
 		return false
 	})

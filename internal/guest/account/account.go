@@ -27,7 +27,7 @@ const (
 	FieldName    = 0
 	FieldID      = 2
 	FieldGID     = 3
-	fieldMembers = 3
+	FieldMembers = 3
 	fieldHome    = 5
 	fieldShell   = 6
 )
@@ -131,7 +131,7 @@ func (t Table) user(name string) (User, bool) {
 func (t Table) memberships(name string) []int {
 	var ids []int
 	for _, entry := range t {
-		if len(entry) > fieldMembers && slices.Contains(strings.Split(entry[fieldMembers], ","), name) {
+		if len(entry) > FieldMembers && slices.Contains(strings.Split(entry[FieldMembers], ","), name) {
 			if id, valid := parseID(entry[FieldID]); valid {
 				ids = append(ids, id)
 			}

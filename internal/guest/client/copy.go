@@ -12,8 +12,22 @@ import (
 )
 
 // CopyIn sends an archive for the guest to unpack.
-func (c *Client) CopyIn(ctx context.Context, request protocol.CopyIn, archive io.Reader) (summary filecopy.Summary, err error) {
-	err = c.transfer(ctx, protocol.CallCopyIn, request, func(conn duplex.Conn) error {
+func (c *Client) CopyIn(ctx context.Context, request protocol.CopyIn, archive io.Reader) (filecopy.Summary, error) {
+	return c.sendArchive(ctx, protocol.CallCopyIn, request, archive)
+}
+
+// Place is [Client.CopyIn] for the first files of a sandbox.
+func (c *Client) Place(ctx context.Context, request protocol.Place, archive io.Reader) (filecopy.Summary, error) {
+	return c.sendArchive(ctx, protocol.CallPlace, request, archive)
+}
+
+// Measure describes what a folder holds. A missing one is empty.
+func (c *Client) Measure(ctx context.Context, folder string) (protocol.Measure, error) {
+	return call[protocol.Measure](ctx, c, protocol.CallMeasure, folder)
+}
+
+func (c *Client) sendArchive(ctx context.Context, name string, request any, archive io.Reader) (summary filecopy.Summary, err error) {
+	err = c.transfer(ctx, name, request, func(conn duplex.Conn) error {
 		// A guest that fails stops reading, and an archive that ends early makes it fail. Its reply says why.
 		_, _ = filecopy.Pour(conn, archive)
 		_ = conn.CloseWrite()

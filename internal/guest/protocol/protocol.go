@@ -64,7 +64,9 @@ type Setup struct {
 	Mounts  []string `json:"mounts,omitempty"`
 	Volumes []Volume `json:"volumes,omitempty"`
 	// Certificates, in PEM, replace those that an earlier Setup added.
-	Certificates []byte `json:"certificates,omitempty"`
+	Certificates []byte   `json:"certificates,omitempty"`
+	Accounts     Accounts `json:"accounts,omitzero"`
+	Workspace    string   `json:"workspace,omitempty"`
 }
 
 // Volume is storage that belongs to agent.

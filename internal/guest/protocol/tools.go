@@ -13,6 +13,11 @@ const (
 	ToolDial = "dial"
 	// ToolLinkSkills takes an agent's folder of skills, and "whole" or "each".
 	ToolLinkSkills = "link-skills"
+	// ToolScan and ToolApply speak the exchanges of package filetree on their standard streams.
+	ToolScan  = "scan"
+	ToolApply = "apply"
+	// ToolNotes reads a [NotesRequest] and writes a [Notes], as JSON.
+	ToolNotes = "notes"
 )
 
 const (

@@ -37,7 +37,7 @@ func (s *system) ensureAgent(shared []string) error {
 		}
 	}
 	// The user's entry comes last: it is what says that the rest is done.
-	if err := errors.Join(s.editTable("/etc/group", s.withAgentGroup), s.ensureShadowEntry()); err != nil {
+	if err := errors.Join(s.editTable("/etc/group", s.withAgentGroup), s.ensureShadowEntry(account.Agent)); err != nil {
 		return err
 	}
 	return s.editTable("/etc/passwd", s.withAgentUser)
@@ -80,7 +80,7 @@ func (s *system) withAgentUser(users account.Table) account.Table {
 	if users.Index(account.FieldID, "0") < 0 {
 		users = slices.Insert(users, 0, []string{"root", "x", "0", "0", "root", "/root", "/bin/sh"})
 	}
-	entry := []string{account.Agent, "x", "", "", "", protocol.AgentHome, cmp.Or(s.findProgram("bash"), "/bin/sh")}
+	entry := []string{account.Agent, "x", "", "", "", protocol.AgentHome, s.shell()}
 	position := users.Index(account.FieldName, account.Agent)
 	if position >= 0 {
 		entry = users[position]
@@ -99,6 +99,8 @@ func (s *system) withAgentUser(users account.Table) account.Table {
 	return slices.Insert(users, position, entry)
 }
 
+func (s *system) shell() string { return cmp.Or(s.findProgram("bash"), "/bin/sh") }
+
 func (s *system) withAgentGroup(groups account.Table) account.Table {
 	if groups.Index(account.FieldID, "0") < 0 {
 		groups = slices.Insert(groups, 0, []string{"root", "x", "0", ""})
@@ -112,14 +114,14 @@ func (s *system) withAgentGroup(groups account.Table) account.Table {
 }
 
 // ensureShadowEntry adds an entry with no password, since PAM refuses a user without one.
-func (s *system) ensureShadowEntry() error {
+func (s *system) ensureShadowEntry(name string) error {
 	if !s.exists("/etc/shadow") {
 		return nil
 	}
 	return s.editTable("/etc/shadow", func(shadow account.Table) account.Table {
-		if shadow.Index(account.FieldName, account.Agent) >= 0 {
+		if shadow.Index(account.FieldName, name) >= 0 {
 			return shadow
 		}
-		return append(shadow, []string{account.Agent, "*", "", "", "", "", "", "", ""})
+		return append(shadow, []string{name, "*", "", "", "", "", "", "", ""})
 	})
 }

@@ -3,6 +3,7 @@
 package setup
 
 import (
+	"errors"
 	"os"
 	"path"
 	"slices"
@@ -13,10 +14,8 @@ import (
 // linkBrowsers makes the guest the program that opens URLs. Under the common
 // names it gives way to the image's own, even one that is installed afterwards.
 func (s *system) linkBrowsers() error {
-	if !s.isGuestLink(protocol.BrowserPath) {
-		if err := s.linkToGuest(protocol.BrowserPath); err != nil {
-			return err
-		}
+	if err := s.linkToGuest(protocol.BrowserPath); err != nil {
+		return err
 	}
 	for _, name := range []string{"xdg-open", "www-browser", "sensible-browser"} {
 		link := path.Join(path.Dir(protocol.BrowserPath), name)
@@ -39,6 +38,10 @@ func (s *system) linkBrowsers() error {
 	return nil
 }
 
+func (s *system) linkHelpers() error {
+	return errors.Join(s.linkToGuest(protocol.PublishPath), s.linkToGuest(protocol.CheckpointPath))
+}
+
 func (s *system) isGuestLink(link string) bool {
 	target, _ := os.Readlink(s.resolveParent(link))
 	return target == protocol.BinaryPath
@@ -46,7 +49,7 @@ func (s *system) isGuestLink(link string) bool {
 
 func (s *system) linkToGuest(link string) error {
 	resolved := s.resolveParent(link)
-	if s.isHosts(resolved) {
+	if s.isHosts(resolved) || s.isGuestLink(link) {
 		return nil
 	}
 	if err := s.remove(link); err != nil {

@@ -20,6 +20,7 @@ func Apply(root, npmPrefix string, wanted protocol.Setup) error {
 		return errors.New("set up the sandbox: agent's UID and GID must not be negative")
 	}
 	s := &system{root: resolveLinks(root), uid: wanted.UID, gid: wanted.GID}
+	s.workspace = s.resolve(wanted.Workspace)
 	for _, mount := range wanted.Mounts {
 		s.mounts = append(s.mounts, s.resolve(mount))
 	}
@@ -41,11 +42,13 @@ func Apply(root, npmPrefix string, wanted protocol.Setup) error {
 		{"the folders above mounts", s.openParents},
 		// A volume may be one of those folders, and its own mode wins.
 		{"volumes", func() error { return s.claimVolumes(wanted.Volumes) }},
+		{"users and groups", func() error { return s.ensureAccounts(wanted.Accounts) }},
 		{"shells", s.configureShells},
 		{"sudo", s.configureSudo},
 		{"trusted certificates", func() error { return s.trust(wanted.Certificates) }},
 		{"Java's trust store", s.writeJavaTrustStore},
 		{"the browser", s.linkBrowsers},
+		{"sbx-publish and sbx-checkpoint", s.linkHelpers},
 	} {
 		if err := step.apply(); err != nil {
 			return fmt.Errorf("set up %s in the sandbox: %w", step.subject, err)

@@ -17,7 +17,8 @@ import (
 type system struct {
 	root     string
 	uid, gid int
-	// mounts and volumes are resolved.
+	// These are resolved.
+	workspace       string
 	mounts, volumes []string
 }
 

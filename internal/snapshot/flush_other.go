@@ -1,0 +1,7 @@
+//go:build !linux
+
+package snapshot
+
+import "syscall"
+
+func flush(string) { _ = syscall.Sync() }

@@ -1,0 +1,139 @@
+package snapshot
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"slices"
+
+	"github.com/sbx/sbx/internal/filetree"
+)
+
+// Frame is a compressed chunk on its way into or out of a store. In a stream it
+// follows its [Header].
+type Frame struct {
+	filetree.Chunk
+	Packed []byte
+}
+
+// Header is 40 bytes, big-endian.
+type Header struct {
+	filetree.Chunk
+	PackedSize uint32
+}
+
+// Check refuses sizes that no chunk has.
+func (h Header) Check() error {
+	if h.Size == 0 || h.Size > filetree.MaxChunk || h.PackedSize == 0 || h.PackedSize > MaxPacked {
+		return fmt.Errorf("%w: a chunk has an impossible size", ErrDamaged)
+	}
+	return nil
+}
+
+// Header returns what precedes the frame in a stream.
+func (f Frame) Header() Header { return Header{f.Chunk, uint32(len(f.Packed))} }
+
+// Write adds the frame to a stream.
+func (f Frame) Write(w io.Writer) error {
+	if err := binary.Write(w, binary.BigEndian, f.Header()); err != nil {
+		return err
+	}
+	_, err := w.Write(f.Packed)
+	return err
+}
+
+// Frames yields those of a stream, unchecked.
+func Frames(r io.Reader) iter.Seq2[Frame, error] {
+	return func(yield func(Frame, error) bool) {
+		for in := bufio.NewReaderSize(r, 256<<10); ; {
+			var header Header
+			var frame Frame
+			err := binary.Read(in, binary.BigEndian, &header)
+			if errors.Is(err, io.EOF) {
+				return
+			}
+			if err == nil {
+				err = header.Check()
+			}
+			if err == nil {
+				frame = Frame{header.Chunk, make([]byte, header.PackedSize)}
+				_, err = io.ReadFull(in, frame.Packed)
+			}
+			if !yield(frame, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// Distinct lists each of the snapshot's chunks once, in the order of its files.
+func (s *Snapshot) Distinct() (chunks []filetree.Chunk, err error) { return Distinct(s.Chunks()) }
+
+// Distinct leaves out the chunks that came before.
+func Distinct(all iter.Seq2[filetree.Chunk, error]) (chunks []filetree.Chunk, err error) {
+	seen := map[filetree.Chunk]bool{}
+	for chunk, err := range all {
+		if err != nil {
+			return nil, err
+		}
+		if !seen[chunk] {
+			seen[chunk], chunks = true, append(chunks, chunk)
+		}
+	}
+	return chunks, nil
+}
+
+// Export writes a frame for each of the wanted chunks, which must be the snapshot's own.
+func (s *Snapshot) Export(w io.Writer, wanted []filetree.Chunk) error {
+	foreign := map[filetree.Chunk]bool{}
+	for _, chunk := range wanted {
+		foreign[chunk] = true
+	}
+	for chunk, err := range s.Chunks() {
+		if err != nil {
+			return err
+		}
+		delete(foreign, chunk)
+	}
+	if len(foreign) > 0 {
+		return fmt.Errorf("snapshot '%s' lacks %d of those chunks; it may have been replaced", s.Name, len(foreign))
+	}
+	for _, chunk := range wanted {
+		_, packed, err := s.chunks.get(chunk)
+		if err == nil {
+			err = Frame{chunk, packed}.Write(w)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Lacking returns those of the chunks that the store does not have.
+func (s *Store) Lacking(chunks []filetree.Chunk) []filetree.Chunk {
+	return slices.DeleteFunc(chunks, s.chunks().has)
+}
+
+// Import takes an untrusted root, and frames for the chunks that the store lacks.
+func (d *Draft) Import(root Root, frames io.Reader) error {
+	if err := root.Check(); err != nil {
+		return err
+	}
+	d.root = root
+	for frame, err := range Frames(frames) {
+		if err == nil {
+			_, err = Unpack(frame.Chunk, frame.Packed)
+		}
+		if err == nil && !d.chunks.has(frame.Chunk) {
+			err = d.chunks.put(frame.Chunk, frame.Packed)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
