@@ -103,6 +103,12 @@ func (s *substitution) fillScalar(node *yaml.Node) {
 		s.unfilled[node] = true
 		return
 	}
+	// It would pass for another program's placeholder, and silently stay.
+	if strings.Contains(node.Value, "${{\u00a0env.") {
+		s.errorAt(node, "this placeholder holds a no-break space (U+00A0), as in text copied from a web page; type a plain space")
+		s.unfilled[node] = true
+		return
+	}
 	text, faults := s.scope.Fill([]byte(node.Value), s.room)
 	s.room -= max(0, len(text)-len(node.Value))
 	for _, fault := range faults {
