@@ -149,9 +149,12 @@ func conform(t *testing.T, location string) {
 	t.Run("one of many wins", func(t *testing.T) {
 		var writers sync.WaitGroup
 		var winners atomic.Int32
-		for i := range 80 {
+		for i := range 80 { // more than the helper takes at once
 			writers.Go(func() {
-				if _, err := b.Write(ctx, "race", bytes.NewBufferString(fmt.Sprint(i)), bucket.Condition{Absent: true}); err == nil {
+				if i >= 3 {
+					_, err := write(fmt.Sprint("beside/", i), "x", always)
+					wantError(t, err, nil)
+				} else if _, err := b.Write(ctx, "race", bytes.NewBufferString(fmt.Sprint(i)), bucket.Condition{Absent: true}); err == nil {
 					winners.Add(1)
 				} else {
 					wantError(t, err, bucket.ErrChanged)

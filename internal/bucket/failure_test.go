@@ -51,8 +51,7 @@ func refuses(t *testing.T, location, cause, next string) {
 func TestFailuresNameTheirCause(t *testing.T) {
 	server := buckettest.S3(t)
 	server.Setenv(t)
-	location := "s3://short-lived"
-	server.Put(t, location, "", "")
+	location := server.NewBucket(t)
 	b := buckettest.Open(t, location)
 	server.Delete(t, location, "")
 	_, err := b.Stat(t.Context(), "x")

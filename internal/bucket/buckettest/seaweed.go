@@ -29,10 +29,6 @@ type Server struct {
 	Endpoint string
 }
 
-// sharedBucket holds all objects. Each bucket needs a volume, and SeaweedFS
-// makes only one in its first 15 seconds.
-const sharedBucket = "s3://test"
-
 var sharedServer = sync.OnceValues(Start)
 
 // S3 returns the server that all tests of this process share.
@@ -48,7 +44,8 @@ func S3(t *testing.T) *Server {
 	return server
 }
 
-// Start runs a server until this process ends.
+// Start runs a server until this process ends. It takes about 17 seconds, since
+// SeaweedFS accepts no data while it waits for other servers to join.
 func Start() (*Server, error) {
 	folder, err := os.MkdirTemp("", "sbx-weed-")
 	if err != nil {
@@ -84,9 +81,9 @@ func Start() (*Server, error) {
 		return nil, err
 	}
 	s := &Server{"http://" + held[0].Addr().String()}
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
-		_, _ = s.send(http.MethodPut, sharedBucket, "", nil)
-		if _, err = s.send(http.MethodPut, sharedBucket, "probe", make([]byte, 4096)); err == nil {
+	for deadline := time.Now().Add(2 * time.Minute); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
+		_, _ = s.send(http.MethodPut, "s3://ready", "", nil)
+		if _, err = s.send(http.MethodPut, "s3://ready", "probe", make([]byte, 4096)); err == nil {
 			return s, nil
 		}
 	}
@@ -100,13 +97,15 @@ func (s *Server) Env() []string { return environment(s.Endpoint) }
 // Setenv sets [Server.Env] and a fresh SBX_HOME in this process, for one test.
 func (s *Server) Setenv(t *testing.T) { setenv(t, s.Endpoint) }
 
-// NewBucket returns the URL of an empty prefix that no other test has. More can be appended to it.
+// NewBucket returns the URL of an empty bucket. It has no query, so a prefix can be appended.
 func (s *Server) NewBucket(t *testing.T) string {
 	t.Helper()
-	return sharedBucket + "/" + strings.ToLower(rand.Text())
+	location := "s3://test-" + strings.ToLower(rand.Text())
+	s.must(t, http.MethodPut, location, "", nil)
+	return location
 }
 
-// Put writes an object below a location, or with no key makes a bucket, without sbx.
+// Put writes an object below a location, without sbx.
 func (s *Server) Put(t *testing.T, location, key, content string) {
 	t.Helper()
 	s.must(t, http.MethodPut, location, key, []byte(content))
