@@ -17,6 +17,7 @@ import (
 
 	"github.com/sbx/sbx/internal/guest/client"
 	"github.com/sbx/sbx/internal/guest/protocol"
+	"github.com/sbx/sbx/kit"
 )
 
 // parallelEntries is how many entries are unpacked at once.
@@ -57,7 +58,10 @@ func (s *Sandbox) applyContents(ctx context.Context, contents Contents, report f
 	defer func() { s.contents = Contents{} }()
 	todo := wholePlan(s.config.Plan)
 	if saved := contents.Saved; saved != nil {
-		todo = stages{install: todo.install[min(saved.InstallSteps, len(todo.install)):]}
+		written := func(file kit.File) bool { return slices.Contains(saved.Kits, file.Kit) }
+		todo.homeFiles = slices.DeleteFunc(slices.Clone(todo.homeFiles), written)
+		todo.workspaceFiles = slices.DeleteFunc(slices.Clone(todo.workspaceFiles), written)
+		todo.install = slices.DeleteFunc(slices.Clone(todo.install), func(step kit.InstallStep) bool { return slices.Contains(saved.Kits, step.Kit) })
 	}
 	return s.apply(ctx, todo, report, save)
 }

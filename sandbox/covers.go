@@ -139,7 +139,7 @@ func (s *Sandbox) watchCovers() {
 		now, _ := os.Lstat(name)
 		before, known := s.confirmed.Swap(coveredKey(name), coveredPath{now})
 		if known && now != nil && !os.SameFile(before.(coveredPath).info, now) {
-			s.notify(Progress{Kind: ProgressWarning, Text: fmt.Sprintf(
+			s.Notify(Progress{Kind: ProgressWarning, Text: fmt.Sprintf(
 				"%s was made or replaced after the sandbox started, and is open to it until you run: sbx stop %s", name, s.config.Instance.Name)})
 		}
 	}

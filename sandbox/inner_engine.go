@@ -71,7 +71,7 @@ func (s *Sandbox) startInnerEngine(ctx context.Context, guest *client.Client, is
 func (s *Sandbox) bootCompanions(ctx context.Context, guest *client.Client) error {
 	warn := func(progress Progress) {
 		if progress.Kind == ProgressWarning {
-			s.notify(progress)
+			s.Notify(progress)
 		}
 	}
 	if err := s.startInnerEngine(ctx, guest, false, warn); err != nil {

@@ -126,7 +126,7 @@ func (s *Sandbox) publishAtStart(isNew bool) error {
 	if err == nil || isNew {
 		return err
 	}
-	s.notify(Progress{Kind: ProgressWarning, Text: fmt.Sprintf("%v\nonce the port is free, `sbx port ls %s` opens it", err, s.config.Instance.Name)})
+	s.Notify(Progress{Kind: ProgressWarning, Text: fmt.Sprintf("%v\nonce the port is free, `sbx port ls %s` opens it", err, s.config.Instance.Name)})
 	return nil
 }
 

@@ -54,6 +54,13 @@ type Config struct {
 	// QuotaBytes, unless 0, bounds what copies may bring to the workspace.
 	QuotaBytes int64    `json:"quota_bytes,omitempty"`
 	Accounts   Accounts `json:"accounts,omitzero"`
+	Command    Command  `json:"command,omitzero"`
+}
+
+// Command takes the place of parts of the kit's. Nil keeps a part, and empty clears it.
+type Command struct {
+	Entrypoint []string `json:"entrypoint"`
+	Args       []string `json:"args"`
 }
 
 // Workspace returns the working directory inside the sandbox.
@@ -74,10 +81,17 @@ func (c Config) OwnsWorkspace() bool {
 
 // AgentCommand returns the kit's command, else the image's, with the user's arguments.
 func (c Config) AgentCommand(terminal bool, args []string) []string {
-	if len(c.Plan.Command(terminal, nil)) == 0 {
+	plan := *c.Plan
+	if c.Command.Entrypoint != nil { // the kit's arguments are for its own program
+		plan.Entrypoint, plan.DefaultArgs, plan.InteractiveArgs = c.Command.Entrypoint, nil, nil
+	}
+	if c.Command.Args != nil {
+		plan.DefaultArgs, plan.InteractiveArgs = c.Command.Args, c.Command.Args
+	}
+	if len(plan.Command(terminal, nil)) == 0 {
 		return slices.Concat(c.Image.Command, args)
 	}
-	return c.Plan.Command(terminal, args)
+	return plan.Command(terminal, args)
 }
 
 // Host is what a sandbox needs from the trusted side. Every field is

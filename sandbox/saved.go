@@ -20,8 +20,8 @@ var errNoRestorer = errors.New("this back end cannot give a sandbox saved files"
 type Saved struct {
 	Image Image
 	Owner Owner
-	// InstallSteps counts the plan's first steps, whose work is among the files.
-	InstallSteps int
+	// Kits names those whose install steps and static files are among the files.
+	Kits []string
 	// HasWorkspace says that the files of the working directory are too.
 	HasWorkspace bool
 	// Send speaks to the guest as the guest protocol's page of the manual describes.

@@ -59,6 +59,6 @@ func (s *Sandbox) linkSkills(ctx context.Context, guest *client.Client) {
 	defer cancel()
 	link := protocol.ProcessSpec{Command: []string{protocol.BinaryPath, protocol.Tool, protocol.ToolLinkSkills, folder, extent}}
 	if code, err := guest.Run(ctx, link, io.Discard); err != nil || code != 0 {
-		s.notify(Progress{Kind: ProgressWarning, Text: "the shared skills could not be linked into " + folder + "; check that it is a folder that the user agent may write to"})
+		s.Notify(Progress{Kind: ProgressWarning, Text: "the shared skills could not be linked into " + folder + "; check that it is a folder that the user agent may write to"})
 	}
 }

@@ -89,7 +89,7 @@ func (s *Sandbox) booted(ctx context.Context) (*client.Client, error) {
 func (s *Sandbox) rewriteSetupFiles(ctx context.Context, guest *client.Client) {
 	saved := newBackup(s.config.Instance.Mounts, s.host.BackupFolder+time.Now().UTC().Format("-20060102T150405.000"))
 	for _, file := range s.config.setupFiles() {
-		err := saved.protect([]kitFile{file}, s.notify)
+		err := saved.protect([]kitFile{file}, s.Notify)
 		if err == nil {
 			err = guest.WriteFiles(ctx, []protocol.File{file.File})
 		}
@@ -102,10 +102,12 @@ func (s *Sandbox) rewriteSetupFiles(ctx context.Context, guest *client.Client) {
 	}
 }
 
-func (s *Sandbox) notify(notice Progress) {
+// Notify adds to what [Sandbox.Notices] returns, which is the latest hundred.
+func (s *Sandbox) Notify(notice Progress) {
+	const most = 100
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.notices = append(s.notices, notice)
+	s.notices = append(s.notices[max(0, len(s.notices)+1-most):], notice)
 }
 
 // Notices returns, once each, what the user should know of earlier starts.

@@ -25,6 +25,9 @@ type ChangeRequest struct {
 	CPUs        float64 `json:"cpus,omitempty"`
 	MemoryBytes int64   `json:"memory_bytes,omitempty"`
 	Pull        string  `json:"pull,omitempty"`
+	// Snapshot names one whose files replace the sandbox's own and those of its
+	// volumes. Kits and KitArgs are then as with [CreateRequest.From].
+	Snapshot string `json:"snapshot,omitempty"`
 	// Force goes ahead although a client is attached, which is otherwise [CodeInUse].
 	Force bool `json:"force,omitempty"`
 	// Consent is as in [CreateRequest].

@@ -75,20 +75,29 @@ func (c *Client) do(ctx context.Context, method, path string, body, result any) 
 }
 
 func (c *Client) follow(ctx context.Context, path string, body any, report func(sandbox.Progress)) (Sandbox, error) {
+	last, err := c.events(ctx, path, body, report)
+	if err != nil || last.Sandbox == nil {
+		return Sandbox{}, err
+	}
+	return *last.Sandbox, nil
+}
+
+// events returns the last event of a long operation.
+func (c *Client) events(ctx context.Context, path string, body any, report func(sandbox.Progress)) (Event, error) {
 	response, err := c.send(ctx, http.MethodPost, path, body, http.Header{})
 	if err != nil {
-		return Sandbox{}, err
+		return Event{}, err
 	}
 	defer response.Body.Close()
 	for events := json.NewDecoder(response.Body); ; {
 		var event Event
 		switch err := events.Decode(&event); {
 		case err != nil:
-			return Sandbox{}, disconnected(ctx, err)
+			return Event{}, disconnected(ctx, err)
 		case event.Error != nil:
-			return Sandbox{}, event.Error
-		case event.Sandbox != nil:
-			return *event.Sandbox, nil
+			return Event{}, event.Error
+		case event.Sandbox != nil || event.Snapshot != nil:
+			return event, nil
 		case event.Progress != nil && report != nil:
 			report(*event.Progress)
 		}

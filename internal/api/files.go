@@ -16,12 +16,15 @@ import (
 // ArchiveType is the content type of a copy, whose size has no limit.
 const ArchiveType = "application/x-tar"
 
+// inLargeChunks works because the transport lets a bufio.Reader choose their size.
+func inLargeChunks(body io.Reader) io.Reader {
+	return bufio.NewReaderSize(struct{ io.Reader }{body}, filecopy.BufferSize)
+}
+
 // CopyIn sends a tar archive; see [sandbox.Sandbox.CopyIn].
 func (c *Client) CopyIn(ctx context.Context, name, path, as string, archive io.Reader) (copied sandbox.Copied, err error) {
-	// The transport lets a bufio.Reader choose the size of the chunks.
-	body := bufio.NewReaderSize(struct{ io.Reader }{archive}, filecopy.BufferSize)
 	query := url.Values{"path": {path}, "name": {as}}
-	response, err := c.send(ctx, http.MethodPut, sandboxPath(name)+"/files?"+query.Encode(), body, http.Header{"Content-Type": {ArchiveType}})
+	response, err := c.send(ctx, http.MethodPut, sandboxPath(name)+"/files?"+query.Encode(), inLargeChunks(archive), http.Header{"Content-Type": {ArchiveType}})
 	if err != nil {
 		return copied, err
 	}

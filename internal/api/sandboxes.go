@@ -8,7 +8,9 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/sbx/sbx/internal/memory"
 	"github.com/sbx/sbx/internal/registryauth"
+	"github.com/sbx/sbx/internal/snapshot"
 	"github.com/sbx/sbx/internal/stream"
 	"github.com/sbx/sbx/internal/template"
 	"github.com/sbx/sbx/kit"
@@ -75,6 +77,27 @@ type CreateRequest struct {
 	Skills string `json:"skills,omitempty"`
 	// Strict refuses to go on without a required credential.
 	Strict bool `json:"strict,omitempty"`
+	// From names a snapshot whose files the sandbox starts with. Kits and KitArgs
+	// default to the snapshot's, and only a kit that it lacks is installed.
+	From string `json:"from,omitempty"`
+	// Fork names a sandbox to copy as it is now. It needs no other field but Name, Caller and Consent.
+	Fork string `json:"fork,omitempty"`
+	// Entries fill a workspace that is the sandbox's own.
+	Entries  []Entry          `json:"entries,omitempty"`
+	Buckets  []NewBucket      `json:"buckets,omitempty"`
+	Accounts sandbox.Accounts `json:"accounts,omitzero"`
+	// QuotaBytes bounds what may be uploaded to such a workspace.
+	QuotaBytes int64 `json:"quota_bytes,omitempty"`
+	// TTL, unless 0, is the sandbox's lifetime, and OnTimeout as in [TTLRequest].
+	TTL       time.Duration `json:"ttl_ns,omitempty"`
+	OnTimeout string        `json:"on_timeout,omitempty"`
+	// Memory names stores, which are made if they are missing. Remember needs one that takes notes.
+	Memory   []memory.Attachment `json:"memory,omitempty"`
+	Remember bool                `json:"remember,omitempty"`
+	// Secrets are the sandbox's own, whatever their Sandbox says.
+	Secrets []SecretRequest `json:"secrets,omitempty"`
+	Command sandbox.Command `json:"command,omitzero"`
+	Pin     ImagePin        `json:"pin,omitzero"`
 	// Consent is the [Review.Digest] that the user agreed to. Without it,
 	// unbound credentials are withheld and privileged mode and builds are refused.
 	Consent string `json:"consent,omitempty"`
@@ -92,6 +115,8 @@ type Review struct {
 	Changes []kit.Change `json:"changes,omitempty"`
 	// Docker says that the sandbox would be privileged, for an engine inside.
 	Docker bool `json:"docker,omitempty"`
+	// Pulled is the snapshot that the sandbox would be made from, if that came from elsewhere.
+	Pulled *snapshot.Info `json:"pulled,omitempty"`
 	// PolicyChosen is false until `sbx policy init` has run.
 	PolicyChosen bool `json:"policy_chosen"`
 }
@@ -122,6 +147,12 @@ type Sandbox struct {
 	Ephemeral bool `json:"ephemeral,omitempty"`
 	// Clone says that the sandbox works in its own clone of the first workspace.
 	Clone bool `json:"clone,omitempty"`
+	// Lifetime is nil for a sandbox that lasts until it is stopped.
+	Lifetime *Lifetime `json:"lifetime,omitempty"`
+	Buckets  []Bucket  `json:"buckets,omitempty"`
+	// Memory and Remember are as in [CreateRequest].
+	Memory   []memory.Attachment `json:"memory,omitempty"`
+	Remember bool                `json:"remember,omitempty"`
 	// Ports is empty unless the sandbox is running.
 	Ports []Port `json:"ports,omitempty"`
 	// Problem explains a status of missing or unknown.
@@ -165,6 +196,14 @@ type SandboxDetail struct {
 	// ImageID and Limits are those of the container.
 	ImageID string            `json:"image_id,omitempty"`
 	Limits  sandbox.Resources `json:"limits"`
+	// ImageDigests name the image in registries, as REPOSITORY@DIGEST.
+	ImageDigests []string `json:"image_digests,omitempty"`
+	// Workdir is the working directory inside.
+	Workdir string `json:"workdir"`
+	// QuotaBytes is as in [CreateRequest]. UsedBytes is known while such a sandbox runs.
+	QuotaBytes int64  `json:"quota_bytes,omitempty"`
+	UsedBytes  *int64 `json:"used_bytes,omitempty"`
+	RunAs      string `json:"run_as,omitempty"`
 	// StartedAt is zero unless the sandbox is running.
 	StartedAt time.Time `json:"started_at,omitzero"`
 	// Skills is as in [CreateRequest].
@@ -174,10 +213,11 @@ type SandboxDetail struct {
 }
 
 // Event is one line in the answer to a long operation. The last line has
-// Sandbox or Error.
+// no Progress.
 type Event struct {
 	Progress *sandbox.Progress `json:"progress,omitempty"`
 	Sandbox  *Sandbox          `json:"sandbox,omitempty"`
+	Snapshot *snapshot.Info    `json:"snapshot,omitempty"`
 	Error    *Error            `json:"error,omitempty"`
 }
 
@@ -205,6 +245,11 @@ type ProcessRequest struct {
 	Timeout time.Duration `json:"timeout,omitempty"`
 	// Strict is as in [CreateRequest].
 	Strict bool `json:"strict,omitempty"`
+	// Conversation groups what an agent writes to memory stores with what earlier
+	// runs of that name wrote. Without it, each launch is a group of its own.
+	Conversation string `json:"conversation,omitempty"`
+	// Remember, with Agent, asks the agent that ran last to write down what it learnt.
+	Remember bool `json:"remember,omitempty"`
 }
 
 // Process is a started process, ready for [Client.Attach].

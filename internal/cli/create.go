@@ -116,6 +116,11 @@ func (a *app) create(ctx context.Context, o *order) (box api.Sandbox, err error)
 	if err = a.review(ctx, o); err != nil {
 		return box, err
 	}
+	if o.hooks.approved != nil {
+		if err = o.hooks.approved(ctx, o); err != nil {
+			return box, err
+		}
+	}
 	box, err = a.withProgress(o.quiet, func(report func(sandbox.Progress)) (api.Sandbox, error) {
 		return a.daemon().Create(ctx, o.request, report)
 	})
@@ -123,6 +128,9 @@ func (a *app) create(ctx context.Context, o *order) (box api.Sandbox, err error)
 		return box, a.awaitUndo(ctx, o.request.Name)
 	}
 	a.showPorts(box)
+	if err == nil && o.hooks.created != nil {
+		return box, o.hooks.created(ctx, o, box)
+	}
 	return box, err
 }
 

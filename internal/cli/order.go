@@ -75,6 +75,16 @@ type sandboxOptions struct {
 	env                                   envOptions
 	cpusGiven, quiet, yes, dryRun, strict bool
 	format                                output.Format
+	hooks                                 orderHooks
+}
+
+// orderHooks let a command that is built on run or create take part in it. Each may be nil.
+type orderHooks struct {
+	// read is given the order once its kits are loaded, before any sandbox is looked for.
+	read func(context.Context, *order) error
+	// approved is called after consent, just before a sandbox is created.
+	approved func(context.Context, *order) error
+	created  func(context.Context, *order, api.Sandbox) error
 }
 
 func (o *sandboxOptions) bind(cmd *cobra.Command) {
@@ -189,6 +199,9 @@ func (a *app) readOrder(ctx context.Context, options sandboxOptions, defaultPath
 	}
 	for _, w := range o.workspaces {
 		o.request.Workspaces = append(o.request.Workspaces, w.Mount)
+	}
+	if o.hooks.read != nil {
+		return o, o.hooks.read(ctx, o)
 	}
 	return o, nil
 }

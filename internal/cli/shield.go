@@ -41,8 +41,9 @@ func (o shieldOptions) locate(mounts []sandbox.Mount) (located sandbox.Shield, e
 
 // orderShield puts the flags in the request. In a terminal, it offers to make a
 // missing private folder, which the sandbox's own is mounted on.
-func (a *app) orderShield(ctx context.Context, o *order) (err error) {
-	if o.request.Shield, err = o.shield.locate(o.request.Workspaces); err != nil || !a.canAsk() {
+func (a *app) orderShield(ctx context.Context, o *order) error {
+	located, err := o.shield.locate(o.request.Workspaces)
+	if o.request.Shield.Hidden, o.request.Shield.Private = located.Hidden, located.Private; err != nil || !a.canAsk() {
 		return err
 	}
 	for _, name := range shield.Missing(o.request.Shield.Private) {

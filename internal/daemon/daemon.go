@@ -17,10 +17,12 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/sbx/sbx/internal/artifact"
 	"github.com/sbx/sbx/internal/atomicfile"
 	"github.com/sbx/sbx/internal/audit"
 	"github.com/sbx/sbx/internal/home"
 	"github.com/sbx/sbx/internal/settings"
+	"github.com/sbx/sbx/internal/snapshot"
 	"github.com/sbx/sbx/internal/store"
 	"github.com/sbx/sbx/internal/unixsock"
 	"github.com/sbx/sbx/internal/version"
@@ -65,6 +67,10 @@ type daemon struct {
 	proxy    *proxy.Proxy
 	proxyCA  []byte
 	backends *backends
+
+	snapshots *snapshot.Store
+	artifacts *artifact.Store
+	notes     notebook
 
 	sandboxes registry
 	sweeping  sync.Mutex
@@ -136,6 +142,7 @@ func (d *daemon) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer d.backends.close()
+	defer d.notes.close()
 	defer d.closeSandboxes()
 	defer d.background.Wait()
 	defer d.secrets.Close()
@@ -145,6 +152,7 @@ func (d *daemon) run(ctx context.Context) (err error) {
 	}
 	d.background.Go(func() { d.watchOrg(ctx) })
 	d.background.Go(func() { d.watchIdle(ctx) })
+	d.background.Go(func() { d.watchNotes(ctx) })
 	return d.serve(ctx)
 }
 
@@ -158,6 +166,9 @@ func (d *daemon) assemble(ctx context.Context) (err error) {
 	})
 	d.bindings = secret.NewBindings(d.home.BindingsFile)
 	d.backends = newBackends(d.id, d.home.CacheFolder())
+	d.snapshots = snapshot.NewStore(d.home.SnapshotsFolder(), d.home.TempFolder())
+	d.artifacts = artifact.NewStore(d.home.ArtifactsFolder(), d.home.TempFolder())
+	d.notes.path = d.home.MemoryDatabase()
 	d.network = &network{settings: d.settings}
 	if d.rules, err = loadRules(ctx, d.store, d.settings.Org); err != nil {
 		return err

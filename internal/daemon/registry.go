@@ -59,6 +59,9 @@ func (e *entry) isSettled() bool {
 	}
 }
 
+// isReady reports whether box may be used now.
+func (e *entry) isReady() bool { return e.isSettled() && e.snapshot().Phase == store.Ready }
+
 func (e *entry) awaitSettled(ctx context.Context) error {
 	select {
 	case <-e.settled:

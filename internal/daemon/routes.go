@@ -26,7 +26,10 @@ func (d *daemon) routes() http.Handler {
 	own := routeTable{"GET /v1/daemon": answer(d.describe), "DELETE /v1/daemon": answer(d.stop)}
 	own["POST /v1/health"] = answerBody(d.health)
 	own["POST "+api.RetirePath] = answer(d.retire)
-	for _, table := range []routeTable{own, d.housekeepingRoutes(), d.sandboxRoutes(), d.fileRoutes(), d.serviceRoutes(), d.gitRoutes(), d.policyRoutes(), d.secretRoutes(), d.upstreamRoutes()} {
+	for _, table := range []routeTable{
+		own, d.housekeepingRoutes(), d.sandboxRoutes(), d.fileRoutes(), d.serviceRoutes(), d.gitRoutes(), d.policyRoutes(), d.secretRoutes(), d.upstreamRoutes(),
+		d.memoryRoutes(),
+	} {
 		for pattern, handler := range table {
 			mux.Handle(pattern, d.delaysRetirement(pattern, d.counted(pattern, handler)))
 		}

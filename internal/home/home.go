@@ -139,5 +139,17 @@ func (h Home) TempFolder() string { return h.path("tmp") }
 // BackupFolder holds copies made before state is changed or removed.
 func (h Home) BackupFolder() string { return h.path("backups") }
 
+// SnapshotsFolder holds the snapshots, and the chunks that they share.
+func (h Home) SnapshotsFolder() string { return h.path("snapshots") }
+
+// ArtifactsFolder holds what sandboxes have published.
+func (h Home) ArtifactsFolder() string { return h.path("artifacts") }
+
+// MemoryDatabase holds the memory stores.
+func (h Home) MemoryDatabase() string { return h.path("memory.db") }
+
+// EnvironmentsFolder records which plans of environments the user has approved.
+func (h Home) EnvironmentsFolder() string { return h.path("environments") }
+
 // SandboxFolder holds one sandbox's host-side files. The ID is one that sbx made.
 func (h Home) SandboxFolder(id string) string { return filepath.Join(h.Folder, "sandboxes", id) }

@@ -24,7 +24,7 @@ func dockerDefinitions() []definition {
 		"tls.postQuantumKeyExchange", "sandbox.fuse", "model.server.enabled")
 	add(definition{kind: kindBool, fallback: false},
 		"tls.allowNegativeSerial",
-		"platform.allowExperimentalFeatures", "clone.legacyTcpRemote", "env.rememberHostCommands",
+		"platform.allowExperimentalFeatures", "clone.legacyTcpRemote",
 		"clipboard.imagePaste", "clipboard.textCopy", "claude.remoteControl", "claude.chrome",
 		"mcp.forceLocalGateway", "mcp.useServerNamePrefixes")
 	for i := range all {

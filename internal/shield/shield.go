@@ -69,13 +69,16 @@ func shared(mounts []sandbox.Mount, name string) bool {
 // Resolve returns what was asked for, with all that each workspace's .sbxignore
 // now matches.
 func Resolve(asked sandbox.Shield, mounts []sandbox.Mount) (s sandbox.Shield, err error) {
-	if len(asked.Hidden)+len(asked.Private) > maxPaths {
+	if len(asked.Hidden)+len(asked.Private)+len(asked.ReadOnly) > maxPaths {
 		return s, errTooMany()
 	}
 	if s.Hidden, err = Locate("--hide", asked.Hidden, mounts); err != nil {
 		return s, err
 	}
 	if s.Private, err = Locate("--private", asked.Private, mounts); err != nil {
+		return s, err
+	}
+	if s.ReadOnly, err = Locate("a read-only file", asked.ReadOnly, mounts); err != nil {
 		return s, err
 	}
 	for _, mount := range mounts {

@@ -65,6 +65,7 @@ type Record struct {
 	// Volumes are the paths of those whose files are in the tree.
 	Volumes  []string         `json:"volumes,omitempty"`
 	Accounts sandbox.Accounts `json:"accounts,omitzero"`
+	Command  sandbox.Command  `json:"command,omitzero"`
 	GitBase  string           `json:"git_base,omitempty"`
 	// Variables names those that the user gave the sandbox.
 	Variables []string `json:"variables,omitempty"`

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/memory"
 	"github.com/sbx/sbx/kit"
 	"github.com/sbx/sbx/sandbox"
 	"github.com/sbx/sbx/sandbox/docker"
@@ -49,6 +51,15 @@ type Sandbox struct {
 	CPUs        float64 `json:"cpus,omitempty"`
 	MemoryBytes int64   `json:"memory_bytes,omitempty"`
 	GPU         bool    `json:"gpu,omitempty"`
+	// ImageDigests name the image that it was made from, in registries.
+	ImageDigests []string `json:"image_digests,omitempty"`
+	// Lifetime is nil unless the sandbox ends by itself. It is replaced, never edited.
+	Lifetime *api.Lifetime `json:"lifetime,omitempty"`
+	Buckets  []api.Bucket  `json:"buckets,omitempty"`
+	// Run is the group of what the sandbox now writes to its Memory.
+	Memory   []memory.Attachment `json:"memory,omitempty"`
+	Run      string              `json:"run,omitempty"`
+	Remember bool                `json:"remember,omitempty"`
 }
 
 func encode(record Sandbox, kits []kit.Source) (definition, sources string, err error) {
