@@ -59,6 +59,15 @@ func (b *Bindings) approve(how bindingfile.Mechanism, service string, domains []
 	if err := CheckService(service); err != nil || len(domains) == 0 {
 		return err
 	}
+	return b.edit(func(before []byte) ([]byte, error) { return bindingfile.Add(before, how, service, domains) })
+}
+
+// Remove withdraws all that is approved for the service. The rest of the file is kept.
+func (b *Bindings) Remove(service string) error {
+	return b.edit(func(before []byte) ([]byte, error) { return bindingfile.Remove(before, service) })
+}
+
+func (b *Bindings) edit(change func([]byte) ([]byte, error)) error {
 	unlock, err := atomicfile.Lock(b.path)
 	if err != nil {
 		return err
@@ -68,7 +77,7 @@ func (b *Bindings) approve(how bindingfile.Mechanism, service string, domains []
 	if err != nil {
 		return b.explain(err)
 	}
-	after, err := bindingfile.Add(before, how, service, domains)
+	after, err := change(before)
 	if err != nil {
 		return b.explain(err)
 	}

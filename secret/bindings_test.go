@@ -98,3 +98,21 @@ func FuzzBindings(f *testing.F) {
 		}
 	})
 }
+
+func TestRemovingBindingsKeepsTheRest(t *testing.T) {
+	b, read := newBindings(t, someBindings)
+	if must(t, b.Remove("absent")); read() != someBindings {
+		t.Errorf("the file changed:\n%s", read())
+	}
+	must(t, b.Remove("acme"))
+	expectAllows(t, b, "acme", "api.acme.test", false)
+	expectAllows(t, b, "old", "old.test", true)
+	if text := read(); strings.Contains(text, "acme") || !strings.Contains(text, "# my approvals") || !strings.Contains(text, "other: kept") {
+		t.Errorf("got:\n%s", text)
+	}
+
+	const shared = "bindings:\n  a: &both {apiKey: {domains: [x.test]}}\n  b: *both\n"
+	if b, read = newBindings(t, shared); b.Remove("a") == nil || read() != shared {
+		t.Errorf("an entry that another refers to was removed:\n%s", read())
+	}
+}

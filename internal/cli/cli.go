@@ -63,7 +63,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newLogsCommand(a), newEventsCommand(a), newDfCommand(a), newPruneCommand(a), newResetCommand(a), newTemplateCommand(a), newSaveCommand(a),
 		newPolicyCommand(a), newSecretCommand(a), newKitCommand(a), newLoginCommand(a), newLogoutCommand(a),
 		newSetupCommand(a), newSSHCommand(a), newSkillsCommand(a),
-		newMemoryCommand(a),
+		newEnvCommand(a), newSyncCommand(a), newMemoryCommand(a),
 		newDiagnoseCommand(a), newTuiCommand(a), newCompletionCommand(a),
 		newSettingsCommand(a), newOrgCommand(a), newDaemonCommand(a), newVersionCommand(a),
 	)

@@ -17,9 +17,10 @@ var helpGroups = []struct {
 	title    string
 	commands []string
 }{
-	{"Sandboxes", []string{"run", "create", "exec", "ls", "inspect", "start", "stop", "rm", "recreate", "tui"}},
+	{"Sandboxes", []string{"run", "create", "exec", "ls", "inspect", "start", "stop", "rm", "recreate", "env", "tui"}},
 	{"Files and ports", []string{"cp", "diff", "port", "ports", "mount", "umount"}},
 	{"What agents get", []string{"policy", "secret", "kit", "skills", "template", "login", "logout"}},
+	{"Lasting work", []string{"snapshot", "fork", "artifact", "memory", "sync", "ttl"}},
 	{"Upkeep", []string{"diagnose", "logs", "events", "df", "prune", "reset", "daemon"}},
 	{"This installation", nil},
 }

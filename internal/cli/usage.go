@@ -36,13 +36,18 @@ func group(name, summary, example string, commands ...*cobra.Command) *cobra.Com
 	return parent
 }
 
-// likeliest prefers a command that starts with the word, then the one nearest in length.
+// likeliest prefers a command that starts with the word, then the one nearest in length,
+// then one with the same first letter.
 func likeliest(word string, similar []string) string {
 	distance := func(name string) int {
 		if strings.HasPrefix(name, word) {
 			return -1
 		}
-		return max(len(name)-len(word), len(word)-len(name))
+		gap := 2 * max(len(name)-len(word), len(word)-len(name))
+		if !strings.HasPrefix(word, name[:1]) {
+			gap++
+		}
+		return gap
 	}
 	return slices.MinFunc(similar, func(a, b string) int { return distance(a) - distance(b) })
 }

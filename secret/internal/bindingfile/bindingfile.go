@@ -1,4 +1,4 @@
-// Package bindingfile reads and extends the text of credentials.yaml.
+// Package bindingfile reads and edits the text of credentials.yaml.
 package bindingfile
 
 import (
@@ -153,7 +153,30 @@ func Add(data []byte, how Mechanism, service string, domains []string) ([]byte, 
 	}
 	list := domainList(document.Content[0], how, service)
 	list.Content = append(list.Content, added...)
-	encoder := yaml.NewEncoder(&out)
+	return encode(&out, document, wanted, service)
+}
+
+// Remove returns the file without the service's entry, or data itself if it approves nothing for it.
+func Remove(data []byte, service string) ([]byte, error) {
+	document, wanted, err := parse(data)
+	if err != nil {
+		return nil, err
+	}
+	before := len(wanted)
+	if maps.DeleteFunc(wanted, func(a approval, _ bool) bool { return a.service == service }); len(wanted) == before {
+		return data, nil
+	}
+	if all := find(document.Content[0], "bindings"); all != nil {
+		if at := slices.Index(all.Content, find(all, service)); at > 0 {
+			all.Content = slices.Delete(all.Content, at-1, at+1)
+		}
+	}
+	return encode(new(bytes.Buffer), document, wanted, service)
+}
+
+// encode appends a document in which the service's entry was edited, and checks its meaning.
+func encode(out *bytes.Buffer, document *yaml.Node, wanted Approvals, service string) ([]byte, error) {
+	encoder := yaml.NewEncoder(out)
 	encoder.SetIndent(2)
 	if err := errors.Join(encoder.Encode(document), encoder.Close()); err != nil {
 		return nil, err
