@@ -177,6 +177,20 @@ func CheckVolumes(volumes []Volume, mounts []Mount) error {
 	return nil
 }
 
+// CheckApart says why a volume that is apart cannot be at a clean path.
+func CheckApart(target, workspace string, mounts []Mount, others []Volume) error {
+	overlaps := func(other string) bool { return within(other, target) || within(target, other) }
+	switch {
+	case checkTarget(Mount{Target: target}, nil) != nil || within(target, workspace):
+		return errors.New("the sandbox needs what is there")
+	case slices.ContainsFunc(mounts, func(m Mount) bool { return overlaps(m.Target) }):
+		return errors.New("that would overlap a folder of the host's")
+	case slices.ContainsFunc(others, func(v Volume) bool { return within(target, v.Path) || v.Apart && overlaps(v.Path) }):
+		return errors.New("that would overlap another volume")
+	}
+	return nil
+}
+
 // within reports whether the clean sandbox path inner is outer or below it.
 func within(outer, inner string) bool {
 	return inner == outer || strings.HasPrefix(inner, strings.TrimSuffix(outer, "/")+"/")

@@ -3,6 +3,7 @@ package secret
 import (
 	"cmp"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -171,6 +172,29 @@ func (s *Store) delete(matches func(Key) bool) error {
 		s.erase(x, kind)
 		return nil
 	})
+}
+
+// CopyScope gives a sandbox another's secrets, but not its logins: two holders
+// of one refresh token would spend it twice.
+func (s *Store) CopyScope(fromID, toID string) error {
+	entries, err := s.List()
+	for _, entry := range entries {
+		if entry.Scope != fromID || entry.Kind == KindLogin {
+			continue
+		}
+		stored, text, err := s.first(entry.Key)
+		content := Content{Value: text, Registry: entry.Registry, Custom: entry.Custom}
+		if err == nil && stored.Source != "" {
+			content.Value, err = "", json.Unmarshal([]byte(text), &content.Source)
+		}
+		if entry.Scope = toID; err == nil {
+			err = s.Put(entry.Key, content)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return err
 }
 
 // Tidy erases the values and files that an interrupted change has left.

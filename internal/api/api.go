@@ -59,6 +59,7 @@ const (
 	CodeCommandNotFound Code = "command_not_found"
 	CodeNotExecutable   Code = "not_executable"
 	CodeVersion         Code = "version_mismatch"
+	CodeUnsupported     Code = "unsupported"
 	CodeFailed          Code = "failed"
 )
 

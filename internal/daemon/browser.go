@@ -62,6 +62,8 @@ func (d *daemon) mayOpenPages(e *entry) bool {
 func (d *daemon) services(e *entry) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("POST "+protocol.SSHAgentPath, d.serveSSHAgent(e))
+	mux.Handle("POST "+protocol.ArtifactsRoute, d.serveResult(e, d.publish))
+	mux.Handle("POST "+protocol.CheckpointsRoute, d.serveResult(e, d.checkpoint))
 	mux.HandleFunc("POST "+protocol.OpenPagePath, func(w http.ResponseWriter, r *http.Request) {
 		if err := d.openPage(r, e); err != nil {
 			http.Error(w, "sbx did not open the page: "+err.Error(), http.StatusForbidden)

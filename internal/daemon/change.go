@@ -38,6 +38,12 @@ func (d *daemon) checkChange(r *http.Request, request api.ChangeRequest) (old *e
 	c.Docker = dockerAfter(request, record.Docker, record.Config.Instance)
 	c.Caller.Engine = record.Endpoint
 	c.Skills, c.GPU = record.Config.Instance.Skills.Mode, record.GPU
+	c.workdir = record.Config.Workdir
+	if request.Snapshot != "" {
+		if err := d.takeRestore(ctx, &c, request.Snapshot, record); err != nil {
+			return nil, c, err
+		}
+	}
 	plan, err := d.composeChange(ctx, old, request, &c)
 	if err != nil {
 		return nil, c, err
@@ -48,7 +54,7 @@ func (d *daemon) checkChange(r *http.Request, request api.ChangeRequest) (old *e
 	if err := d.checkPlan(ctx, &c, plan, old.id); err != nil {
 		return nil, c, err
 	}
-	loaded := request.Kits
+	loaded := c.Kits
 	if request.Add != nil { // the kits that it has are not applied again
 		c.build, loaded = nil, []kit.Source{*request.Add}
 	}
@@ -67,6 +73,10 @@ func (d *daemon) checkChange(r *http.Request, request api.ChangeRequest) (old *e
 
 func (d *daemon) composeChange(ctx context.Context, old *entry, request api.ChangeRequest, c *checkedRequest) (plan *kit.Plan, err error) {
 	switch {
+	case c.origin != nil && (request.Add != nil || request.Template != ""):
+		err = errors.New("a snapshot brings its own image, and no kit can be added with it")
+	case c.origin != nil:
+		plan, err = kit.Compose(c.Kits, kit.ComposeOptions{Args: request.KitArgs, Remembered: c.origin.KitArgs})
 	case request.Add == nil:
 		plan, err = kit.Compose(request.Kits, kit.ComposeOptions{Args: request.KitArgs, Remembered: old.plan.GivenArgs()})
 	case len(request.Kits) > 0 || request.Template != "" || request.Pull != "" || request.CPUs != 0 || request.MemoryBytes != 0:
@@ -101,13 +111,19 @@ func (d *daemon) change(r *http.Request, request api.ChangeRequest, report func(
 	}
 	previous := old.snapshot()
 	record, apply := d.successor(previous, checked, report), (*sandbox.Sandbox).Extend
-	if request.Add == nil { // the old container works on while this takes its time
+	switch {
+	case checked.origin != nil:
+		apply = func(box *sandbox.Sandbox, ctx context.Context, previous sandbox.Config, report func(sandbox.Progress), save func(sandbox.Config) error) error { //nolint:revive // a method's shape
+			return box.Restore(ctx, previous, checked.origin.saved(report), report, d.savePulledConsent(ctx, checked, save))
+		}
+	case request.Add == nil: // the old container works on while this takes its time
 		image, err := d.resolveImage(r.Context(), checked, report)
 		if err != nil {
 			return api.Sandbox{}, err
 		}
 		record.Config.Instance.Image, record.Config.Image, apply = image.ID, image.ImageConfig, (*sandbox.Sandbox).Recreate
-	} else {
+		record.ImageDigests = image.Digests
+	default:
 		record.Config.Instance.Resources = previous.Config.Instance.Resources
 	}
 	if err := checkUnused(old, request.Force); err != nil {
@@ -129,6 +145,9 @@ func (d *daemon) change(r *http.Request, request api.ChangeRequest, report func(
 	if err != nil {
 		return api.Sandbox{}, err
 	}
+	if checked.origin != nil {
+		d.emit(event.Event{Type: event.Snapshot, Action: event.Restored, Name: checked.origin.files.Name, Sandbox: next.name, SandboxID: next.id})
+	}
 	d.emitSandbox(next, event.Recreated, "")
 	d.log.Info("sandbox changed", "sandbox", next.name, "id", next.id, "plan", checked.review.Digest)
 	return summarise(next, string(sandbox.StateRunning)), nil
@@ -147,7 +166,7 @@ func (d *daemon) successor(previous store.Sandbox, checked checkedRequest, repor
 			continue
 		}
 		instance.Volumes = append(instance.Volumes, volume)
-		if slices.ContainsFunc(planVolumes(previous.Config.Plan, instance.Mounts), samePath) {
+		if checked.origin == nil && slices.ContainsFunc(checked.volumes(previous.Config.Plan), samePath) {
 			report(sandbox.Progress{Kind: sandbox.ProgressNotice, Text: "no kit asks for the volume at " + volume.Path + " any more; it stays, with its files"})
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -28,6 +29,7 @@ const (
 )
 
 func (d *daemon) create(r *http.Request, request api.CreateRequest, report func(sandbox.Progress)) (api.Sandbox, error) {
+	defer d.dropUploads(request)
 	checked, err := d.check(r, request)
 	if err != nil {
 		return api.Sandbox{}, err
@@ -37,18 +39,18 @@ func (d *daemon) create(r *http.Request, request api.CreateRequest, report func(
 	}
 	d.sweepSoon(d.lifetime)
 	record := d.newRecord(checked, request.Name, checked.review.Plan)
-	record.Detached, record.Ephemeral = request.Detached, request.Ephemeral
-	record.Docker = request.Docker
+	record.Detached, record.Ephemeral, record.Docker = checked.Detached, checked.Ephemeral, checked.Docker
 	record.Config.Shield = checked.Shield
 	checked.reportShield(r.Context(), report)
 	record.Config.Git = startingGit(r.Context(), checked)
 	record.Config.Ports.Published = checked.ports
 	chooseRuntime(&record.Config.Instance, checked)
+	configureLasting(&record, checked)
 	configure(&record, checked)
 
 	e := d.newEntry(record)
 	e.consenting.Store(request.Consent != "")
-	err = d.journalled(r.Context(), e, request.Kits, func(ctx context.Context) error {
+	err = d.journalled(r.Context(), e, checked.Kits, func(ctx context.Context) error {
 		return d.noteInterruption(r, e, d.build(ctx, e, checked, report))
 	})
 	if err != nil {
@@ -57,6 +59,7 @@ func (d *daemon) create(r *http.Request, request api.CreateRequest, report func(
 		return api.Sandbox{}, err
 	}
 	d.watchRuns(record)
+	d.exchangeNotes(r.Context(), e)
 	d.emitSandbox(e, event.Created, "")
 	d.log.Info("sandbox created", "sandbox", e.name, "id", e.id, "plan", checked.review.Digest)
 	return summarise(e, string(sandbox.StateRunning)), nil
@@ -72,14 +75,33 @@ func (d *daemon) noteInterruption(r *http.Request, e *entry, err error) error {
 	return err
 }
 
+// configureLasting fills in what no change of kits changes.
+func configureLasting(record *store.Sandbox, c checkedRequest) {
+	config := &record.Config
+	config.Workdir, config.QuotaBytes, config.Accounts, config.Command = c.workdir, c.QuotaBytes, c.Accounts, c.Command
+	record.Memory, record.Remember = c.Memory, c.Remember
+	if len(c.Memory) > 0 {
+		record.Run = newRunID()
+	}
+	if c.TTL > 0 {
+		record.Lifetime = &api.Lifetime{TTL: c.TTL, OnTimeout: cmp.Or(c.OnTimeout, api.OnTimeoutStop)}
+	}
+	for _, bucket := range c.Buckets {
+		record.Buckets = append(record.Buckets, bucket.Bucket)
+	}
+}
+
 // configure fills in all that follows from the request and its plan.
 func configure(record *store.Sandbox, checked checkedRequest) {
 	plan, instance := checked.review.Plan, &record.Config.Instance
 	record.Template, record.CPUs, record.MemoryBytes, record.GPU = checked.Template, checked.CPUs, checked.MemoryBytes, checked.GPU
 	record.Config.Plan, record.Config.Env = plan, checked.env.plain
-	instance.Mounts, instance.Volumes, instance.Privileged = checked.mounts, planVolumes(plan, checked.mounts), plan.Privileged
+	instance.Mounts, instance.Volumes, instance.Privileged = checked.mounts, checked.volumes(plan), plan.Privileged
 	instance.Docker, instance.Privileged = checked.docker, instance.Privileged || checked.docker != nil
 	instance.Skills = checked.mountableSkills()
+	if checked.origin != nil {
+		checked.origin.continueIn(record)
+	}
 	instance.Resources = chooseResources(checked.CreateRequest, plan.Resources, checked.backend.Engine())
 }
 
@@ -112,7 +134,16 @@ func (d *daemon) build(ctx context.Context, e *entry, checked checkedRequest, re
 	if err := d.keepSecrets(e, checked.env, report); err != nil {
 		return err
 	}
-	image, err := d.resolveImage(ctx, checked, report)
+	for _, request := range checked.Secrets {
+		request.Sandbox, request.Overwrite = e.id, true
+		if _, err := d.setSecret(nil, request); err != nil {
+			return err
+		}
+	}
+	if err := d.prepareStores(ctx, checked.Memory, report); err != nil {
+		return err
+	}
+	image, err := d.firstImage(ctx, checked, report)
 	if err != nil {
 		return err
 	}
@@ -122,12 +153,12 @@ func (d *daemon) build(ctx context.Context, e *entry, checked checkedRequest, re
 	if err := d.openWithImage(e, image); err != nil {
 		return err
 	}
-	report(sandbox.Progress{Kind: sandbox.ProgressStep, Text: "Creating sandbox " + e.name})
-	save := d.withRemote(ctx, report, d.saver(ctx, e, nil))
-	if checked.Cache {
-		return d.createCached(ctx, e, report, save)
+	save := d.withRemote(ctx, checked.origin == nil, report, d.savePulledConsent(ctx, checked, d.saver(ctx, e, nil)))
+	create := func() error { return d.fill(ctx, e, checked, report, save) }
+	if checked.Fork != "" {
+		return d.fork(ctx, e, checked, report, create)
 	}
-	return e.box.Create(ctx, report, save)
+	return create()
 }
 
 // saver returns the step that makes a sandbox's new configuration final.
@@ -138,28 +169,41 @@ func (d *daemon) saver(ctx context.Context, e *entry, kits []kit.Source) func(sa
 				return err
 			}
 		}
-		return d.update(ctx, e, kits, func(record *store.Sandbox) { record.Phase, record.Config = store.Ready, config })
+		return d.update(ctx, e, kits, func(record *store.Sandbox) {
+			record.Phase, record.Config = store.Ready, config
+			startClock(record)
+		})
 	}
 }
 
 func (d *daemon) openWithImage(e *entry, image sandbox.Image) error {
-	config := e.snapshot().Config
+	e.mu.Lock()
+	e.record.ImageDigests = image.Digests
+	config := e.record.Config
+	e.mu.Unlock()
 	config.Instance.Image, config.Image = image.ID, image.ImageConfig
 	return d.openSandbox(e, config)
 }
 
-// planVolumes adds a volume for the workspace of a sandbox that mounts none,
-// so that the work does not depend on the container.
-func planVolumes(plan *kit.Plan, mounts []sandbox.Mount) []sandbox.Volume {
+// volumes adds one for a workspace that is the sandbox's own, so that the work
+// does not depend on the container.
+func (c *checkedRequest) volumes(plan *kit.Plan) []sandbox.Volume {
 	var volumes []sandbox.Volume
 	for _, volume := range plan.Volumes {
 		volumes = append(volumes, sandbox.Volume{Path: volume.Path, Tmpfs: volume.Tmpfs, SizeBytes: volume.SizeBytes, Mode: volume.Mode})
 	}
-	if !sandbox.HasWorkspace(mounts) && !slices.ContainsFunc(volumes, func(v sandbox.Volume) bool { return v.Path == sandbox.DefaultWorkspace }) {
-		volumes = append(volumes, sandbox.Volume{Path: sandbox.DefaultWorkspace})
+	add := func(volume sandbox.Volume, overKits bool) {
+		if at := slices.IndexFunc(volumes, func(v sandbox.Volume) bool { return path.Clean(v.Path) == volume.Path }); at < 0 {
+			volumes = append(volumes, volume)
+		} else if overKits {
+			volumes[at] = volume
+		}
 	}
-	if clone := sandbox.ClonePath(mounts); clone != "" {
-		volumes = append(slices.DeleteFunc(volumes, func(v sandbox.Volume) bool { return v.Path == clone }), sandbox.Volume{Path: clone})
+	if layout := c.layout(); layout.OwnsWorkspace() {
+		add(sandbox.Volume{Path: layout.Workspace()}, sandbox.ClonePath(c.mounts) != "")
+	}
+	for _, volume := range c.moreVolumes {
+		add(volume, volume.Apart)
 	}
 	return volumes
 }

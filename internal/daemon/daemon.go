@@ -153,6 +153,7 @@ func (d *daemon) run(ctx context.Context) (err error) {
 	d.background.Go(func() { d.watchOrg(ctx) })
 	d.background.Go(func() { d.watchIdle(ctx) })
 	d.background.Go(func() { d.watchNotes(ctx) })
+	d.background.Go(func() { d.watchExpiry(ctx) })
 	return d.serve(ctx)
 }
 

@@ -24,9 +24,17 @@ func (d *daemon) fileRoutes() routeTable {
 	}
 }
 
-// isArchive is true of the one request that is streamed, and so needs no limit.
-func isArchive(r *http.Request) bool {
-	return r.Method == http.MethodPut && path.Base(r.URL.Path) == "files"
+func (d *daemon) workspaceRoutes() routeTable {
+	return routeTable{
+		"PUT " + api.UploadsPath:              answer(d.upload),
+		"DELETE " + api.UploadsPath + "/{id}": answer(d.removeUpload),
+		"GET /v1/sandboxes/{name}/baseline":   answer(d.getBaseline),
+		"PUT /v1/sandboxes/{name}/baseline":   answerBody(d.setBaseline),
+		"POST /v1/sandboxes/{name}/ttl":       answerBody(d.setTTL),
+		"GET /v1/artifacts":                   answer(d.listArtifacts),
+		"GET /v1/artifacts/{sandbox}/{id}":    d.artifactContent,
+		"DELETE /v1/artifacts/{sandbox}/{id}": answer(d.removeArtifact),
+	}
 }
 
 // duringCopy counts the sandbox as in use while work runs.

@@ -121,6 +121,10 @@ func (d *daemon) listUnfetched(r *http.Request) ([]string, error) {
 
 // unfetched names the work that removing the sandbox would destroy.
 func (d *daemon) unfetched(ctx context.Context, e *entry) []string {
+	return append(d.unfetchedCommits(ctx, e), d.unsynced(ctx, e)...)
+}
+
+func (d *daemon) unfetchedCommits(ctx context.Context, e *entry) []string {
 	remote, isClone := d.remoteOf(e.snapshot().Config.Instance)
 	if !isClone || !e.isSettled() && e.snapshot().Config.Instance.Generation == 0 {
 		return []string{}
@@ -160,6 +164,10 @@ func (d *daemon) checkFetched(r *http.Request, e *entry) error {
 	for i, line := range work {
 		work[i] = "  " + plaintext.Line(line)
 	}
-	return refuse(api.CodeUnfetched, fmt.Sprintf("commit it inside and run `git fetch sandbox-%[1]s`, or give it up with `sbx rm -f %[1]s`", e.name),
+	keep := "keep it as that says"
+	if sandbox.ClonePath(e.snapshot().Config.Instance.Mounts) != "" {
+		keep = "commit it inside and run `git fetch sandbox-" + e.name + "`"
+	}
+	return refuse(api.CodeUnfetched, fmt.Sprintf("%s, or give it up with `sbx rm -f %s`", keep, e.name),
 		"sandbox '%s' holds work that exists nowhere else:\n%s", e.name, strings.Join(work, "\n"))
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/sbx/sbx/internal/event"
 	"github.com/sbx/sbx/internal/settings"
-	"github.com/sbx/sbx/internal/store"
 	"github.com/sbx/sbx/sandbox"
 )
 
@@ -61,7 +60,7 @@ func (d *daemon) watchIdle(ctx context.Context) {
 
 func (e *entry) isIdle(ctx context.Context) bool {
 	record := e.snapshot()
-	return e.isSettled() && record.Phase == store.Ready && !record.Detached && e.activity.requests.Load() == 0 && e.sessions.Load() == 0 &&
+	return e.isReady() && !record.Detached && e.activity.requests.Load() == 0 && e.sessions.Load() == 0 &&
 		e.box.Idle(ctx) && len(summarise(e, string(sandbox.StateRunning)).Ports) == 0
 }
 
@@ -87,16 +86,24 @@ func (d *daemon) stopIfIdle(ctx context.Context, e *entry, limit time.Duration) 
 	}
 }
 
-// stopOnRequest records an event only if there was something to stop.
 func (d *daemon) stopOnRequest(ctx context.Context, e *entry) error {
+	return d.stopFor(ctx, e, "", func() bool { return true })
+}
+
+// stopFor records an event only if there was something to stop.
+func (d *daemon) stopFor(ctx context.Context, e *entry, reason string, wanted func() bool) error {
+	d.exchangeNotes(ctx, e)
 	wasRunning := false
 	err := e.box.StopIf(ctx, func() bool {
+		if !wanted() {
+			return false
+		}
 		states, _ := engineStates(ctx, e) // stopping reports an engine's failure
 		wasRunning = states[e.snapshot().Config.Instance.Key()] == sandbox.StateRunning
 		return true
 	})
 	if err == nil && wasRunning {
-		d.emitSandbox(e, event.Stopped, "")
+		d.emitSandbox(e, event.Stopped, reason)
 	}
 	return err
 }

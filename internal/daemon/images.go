@@ -3,11 +3,15 @@ package daemon
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"strings"
 
+	"github.com/distribution/reference"
 	"github.com/google/uuid"
+	"github.com/opencontainers/go-digest"
 
+	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/internal/template"
 	"github.com/sbx/sbx/kit"
@@ -18,6 +22,27 @@ import (
 // templateKit stands where a kit's name would, in a template build's messages.
 const templateKit = "local-template"
 
+// firstImage is the image of a new sandbox, as far as its lock file or its origin decides that.
+func (d *daemon) firstImage(ctx context.Context, checked checkedRequest, report func(sandbox.Progress)) (sandbox.Image, error) {
+	if checked.origin != nil {
+		return checked.origin.Image, nil
+	}
+	pin, declared := checked.Pin, cmp.Or(checked.Template, checked.review.Plan.Image)
+	if pin.Digest != "" && checked.build == nil {
+		named, err := reference.ParseNormalizedNamed(declared)
+		if err = cmp.Or(err, digest.Digest(pin.Digest).Validate()); err != nil {
+			return sandbox.Image{}, invalid(fmt.Errorf("cannot pin the image %s: %w", declared, err))
+		}
+		checked.Template = reference.FamiliarName(named) + "@" + pin.Digest
+	}
+	image, err := d.resolveImage(ctx, checked, report)
+	if err == nil && pin.Frozen && pin.Digest == "" && pin.ID != "" && pin.ID != image.ID {
+		err = refuse(api.CodeInvalid, "leave out --frozen to take it as it is now; an image from a registry is the same on every machine",
+			"the image %s has drifted from the lock file: it is %.19s, not %.19s", declared, image.ID, pin.ID)
+	}
+	return image, err
+}
+
 func (d *daemon) resolveImage(ctx context.Context, checked checkedRequest, report func(sandbox.Progress)) (sandbox.Image, error) {
 	if err := os.MkdirAll(d.home.TempFolder(), 0o700); err != nil {
 		return sandbox.Image{}, err
@@ -27,7 +52,7 @@ func (d *daemon) resolveImage(ctx context.Context, checked checkedRequest, repor
 		Pull: cmp.Or(checked.Pull, "missing"), Backend: checked.backend, Host: checked.Caller.Host,
 		TempFolder: d.home.TempFolder(), Report: report, Engine: checked.docker != nil,
 		Login: func(ctx context.Context, image string, report func(sandbox.Progress)) (sandbox.RegistryLogin, error) {
-			return d.imageLogin(ctx, image, checked.Caller.DockerLogins, report)
+			return d.imageLogin(ctx, image, checked.CreateRequest, report)
 		},
 		Provision: func(ctx context.Context, build template.Build) error {
 			return d.bakeTemplate(ctx, checked, build, report)

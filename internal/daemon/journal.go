@@ -22,7 +22,7 @@ func (d *daemon) newEntry(record store.Sandbox) *entry {
 	e := &entry{
 		id: instance.ID, name: instance.Name, plan: plan, record: record,
 		ownRules: kitRules(plan, instance.Name), routes: planRoutes(plan), backend: d.backends.holding(record),
-		settled: make(chan struct{}), cancelCreation: func(error) {},
+		settled: make(chan struct{}), cancelCreation: func(error) {}, results: make(chan struct{}, 1),
 	}
 	e.policy = d.rules.follow(e)
 	e.gateway = d.proxy.Open(proxy.Sandbox{
@@ -50,6 +50,7 @@ func (d *daemon) openSandbox(e *entry, config sandbox.Config) (err error) {
 			}
 			return hosts
 		},
+		Guidance:   func(ctx context.Context) string { return d.guidance(ctx, e) },
 		MaskFolder: filepath.Join(d.home.Folder, "masks"),
 		Log:        d.outputLog(e), Restarted: func() { d.noteRestart(e) },
 		BackupFolder: filepath.Join(d.home.BackupFolder(), e.name+"-"+config.Instance.Key()),
@@ -116,6 +117,7 @@ func (d *daemon) discard(ctx context.Context, e *entry) error {
 	defer d.sandboxes.remove(e)
 	defer d.rules.forget(e.id)
 	defer d.logins.browsed.Delete(e.id)
+	defer d.forgetNotes(ctx, e)
 	d.closeGateway(e)
 	d.dropRemote(ctx, e.snapshot().Config.Instance)
 	if e.box == nil { // nothing reached the engine

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sbx/sbx/internal/guest/protocol"
 	"github.com/sbx/sbx/internal/memory"
+	"github.com/sbx/sbx/internal/patience"
 	"github.com/sbx/sbx/sandbox"
 )
 
@@ -106,9 +107,11 @@ func (d *daemon) collectNotes(ctx context.Context, e *entry) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, notesPatience)
 	defer cancel()
-	if err := e.box.WhileUp(ctx, func() error { d.exchangeNotes(ctx, e); return nil }); err != nil {
-		d.log.Warn("cannot collect a sandbox's last notes", "sandbox", e.name, "error", err)
-	}
+	patience.Within(notesPatience, func() {
+		if err := e.box.WhileUp(ctx, func() error { d.exchangeNotes(ctx, e); return nil }); err != nil {
+			d.log.Warn("cannot collect a sandbox's last notes", "sandbox", e.name, "error", err)
+		}
+	})
 }
 
 // exchangeNotes does nothing for a stopped sandbox. Its next user is told of a failure.

@@ -60,6 +60,11 @@ func (d *daemon) startProcess(r *http.Request, request api.ProcessRequest) (star
 	}
 	d.shells.note(e.id, callerVariables(r), request.Agent)
 	d.ensureBaseline(ctx, e)
+	if request.Remember {
+		if request.Command, err = rememberArguments(e.snapshot()); err != nil {
+			return started, err
+		}
+	}
 	process := sandbox.Process{
 		Command: request.Command, Env: env, User: request.User, Dir: request.Dir, Stdin: request.Stdin, Background: request.Background,
 		Terminal: request.TTY, Rows: request.Size.Rows, Columns: request.Size.Columns,
@@ -79,6 +84,11 @@ func (d *daemon) startProcess(r *http.Request, request api.ProcessRequest) (star
 		started.ID, started.Notices = id, append(started.Notices, notices...)
 	}
 	if started.Resumed = started.ID != ""; !started.Resumed {
+		if request.Agent && !request.Remember {
+			if err := d.beginRun(ctx, e, request.Conversation); err != nil {
+				return started, err
+			}
+		}
 		if started.ID, err = e.box.StartProcess(ctx, process); err != nil {
 			return started, err
 		}

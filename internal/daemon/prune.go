@@ -81,10 +81,15 @@ func (d *daemon) stoppedAt(ctx context.Context, e *entry) (time.Time, error) {
 
 func (d *daemon) noteRestart(e *entry) {
 	d.emitSandbox(e, event.Started, "")
-	if e.snapshot().StoppedAt.IsZero() {
+	d.exchangeNotes(d.lifetime, e)
+	if record := e.snapshot(); record.StoppedAt.IsZero() && record.Lifetime == nil {
 		return
 	}
-	if err := d.update(d.lifetime, e, nil, func(record *store.Sandbox) { record.StoppedAt = time.Time{} }); err != nil {
+	err := d.update(d.lifetime, e, nil, func(record *store.Sandbox) {
+		record.StoppedAt = time.Time{}
+		startClock(record)
+	})
+	if err != nil {
 		d.log.Warn("cannot record a sandbox's start", "sandbox", e.name, "error", err)
 	}
 }

@@ -33,6 +33,10 @@ type entry struct {
 	activity   activity
 	// claimed is set by the one removal or change that may end this entry.
 	claimed atomic.Bool
+	// expiring is set while the end of its lifetime is being seen to.
+	expiring atomic.Bool
+	// results holds a token while it publishes or checkpoints.
+	results chan struct{}
 
 	// settled is closed when creation has succeeded or been undone. Only the
 	// creation itself may use box before then.

@@ -40,7 +40,7 @@ func startingGit(ctx context.Context, c checkedRequest) sandbox.Git {
 }
 
 // withRemote adds the host's remote as the last step of a creation.
-func (d *daemon) withRemote(ctx context.Context, report func(sandbox.Progress), save func(sandbox.Config) error) func(sandbox.Config) error {
+func (d *daemon) withRemote(ctx context.Context, isFresh bool, report func(sandbox.Progress), save func(sandbox.Config) error) func(sandbox.Config) error {
 	return func(config sandbox.Config) error {
 		remote, isClone := d.remoteOf(config.Instance)
 		if !isClone {
@@ -56,7 +56,11 @@ func (d *daemon) withRemote(ctx context.Context, report func(sandbox.Progress), 
 		if moved != "" {
 			report(sandbox.Progress{Kind: sandbox.ProgressNotice, Text: "what you fetched from an earlier sandbox of this name is now under " + moved})
 		}
-		report(sandbox.Progress{Kind: sandbox.ProgressNotice, Text: "the clone starts from your last commit, without uncommitted changes; get its commits with: git fetch " + remote.Name()})
+		notice := "get the clone's commits with: git fetch " + remote.Name()
+		if isFresh {
+			notice = "the clone starts from your last commit, without uncommitted changes; get its commits with: git fetch " + remote.Name()
+		}
+		report(sandbox.Progress{Kind: sandbox.ProgressNotice, Text: notice})
 		return save(config)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"net/http"
 	"os"
@@ -40,6 +41,11 @@ type checkedRequest struct {
 	shell        upstream.Variables
 	// docker is nil for a sandbox with no engine inside.
 	docker *sandbox.InnerEngine
+	// origin is nil for a sandbox that starts from its image.
+	origin *origin
+	// workdir is as in [sandbox.Config], and moreVolumes are those that no kit asks for.
+	workdir     string
+	moreVolumes []sandbox.Volume
 }
 
 func (d *daemon) review(r *http.Request, request api.CreateRequest) (api.Review, error) {
@@ -50,6 +56,10 @@ func (d *daemon) review(r *http.Request, request api.CreateRequest) (api.Review,
 func (d *daemon) check(r *http.Request, request api.CreateRequest) (c checkedRequest, err error) {
 	ctx := r.Context()
 	c.CreateRequest, c.shell = request, callerVariables(r)
+	if err := d.takeOrigin(ctx, &c); err != nil {
+		return c, err
+	}
+	request = c.CreateRequest
 	if err := checkOptions(request); err != nil {
 		return c, err
 	}
@@ -59,7 +69,7 @@ func (d *daemon) check(r *http.Request, request api.CreateRequest) (c checkedReq
 	if _, err := d.sandboxes.find(request.Name); err == nil {
 		return c, errNameInUse(request.Name)
 	}
-	plan, err := kit.Compose(request.Kits, kit.ComposeOptions{Args: request.KitArgs})
+	plan, err := kit.Compose(request.Kits, kit.ComposeOptions{Args: request.KitArgs, Remembered: c.origin.remembered()})
 	if err != nil {
 		return c, invalid(err)
 	}
@@ -80,7 +90,10 @@ func (d *daemon) check(r *http.Request, request api.CreateRequest) (c checkedReq
 	if err := d.checkClone(ctx, &c); err != nil {
 		return c, err
 	}
-	if err := d.checkPlan(ctx, &c, plan, ""); err != nil {
+	if err := c.checkContents(); err != nil {
+		return c, err
+	}
+	if err := d.checkPlan(ctx, &c, plan, c.origin.sourceID()); err != nil {
 		return c, err
 	}
 	if err := d.checkTrust(ctx, &c, request.Kits...); err != nil {
@@ -100,7 +113,7 @@ func (d *daemon) checkPlan(ctx context.Context, c *checkedRequest, plan *kit.Pla
 	if c.env, err = splitEnv(plan, c.Env); err != nil {
 		return err
 	}
-	if err := sandbox.CheckVolumes(planVolumes(plan, c.mounts), c.mounts); err != nil {
+	if err := sandbox.CheckVolumes(c.volumes(plan), c.mounts); err != nil {
 		return invalid(err)
 	}
 	stored, err := d.settings.Current()
@@ -120,10 +133,12 @@ func (d *daemon) checkPlan(ctx context.Context, c *checkedRequest, plan *kit.Pla
 		return invalid(err)
 	}
 	c.review = api.Review{Plan: plan, Digest: plan.Digest(), PolicyChosen: d.rules.current.Load().Preset != ""}
-	if c.review.Credentials, err = d.credentialStatus(plan, sandboxID, c.env.secrets); err != nil {
+	if c.review.Credentials, err = d.credentialStatus(plan, sandboxID, c.suppliedSecrets()); err != nil {
 		return err
 	}
-	c.agreedBefore, err = d.store.HasConsent(ctx, c.review.Digest)
+	if c.agreedBefore, err = d.store.HasConsent(ctx, c.review.Digest); err != nil {
+		return err
+	}
 	foreign := slices.ContainsFunc(plan.Kits, func(info kit.Info) bool { return !info.Builtin })
 	unbound := slices.ContainsFunc(c.review.Credentials, func(status api.CredentialStatus) bool { return len(status.Unbound) > 0 })
 	c.review.NeedsConsent = plan.Privileged || len(plan.Passthrough()) > 0 || unbound || foreign && !c.agreedBefore
@@ -131,7 +146,16 @@ func (d *daemon) checkPlan(ctx context.Context, c *checkedRequest, plan *kit.Pla
 	if c.Template == "" {
 		c.build = plan.Build
 	}
-	return err
+	return d.checkOrigin(ctx, c)
+}
+
+// suppliedSecrets has a value for each service whose secret comes with the request.
+func (c *checkedRequest) suppliedSecrets() map[string]string {
+	supplied := maps.Clone(c.env.secrets)
+	for _, request := range c.Secrets {
+		supplied[request.Service] = "given"
+	}
+	return supplied
 }
 
 // authorise refuses what needs a consent that the request lacks, and warns of
@@ -143,6 +167,9 @@ func (c *checkedRequest) authorise(known []string, report func(sandbox.Progress)
 	switch {
 	case consented && c.Consent != c.review.Digest:
 		return errOtherPlan()
+	case !consented && c.review.Pulled != nil && !c.agreedBefore:
+		return refuse(api.CodeConsent, "review it in a terminal, or pass --yes if you trust whoever made it",
+			"snapshot %s came from elsewhere, so its programs and kits need your consent", c.review.Pulled.Name)
 	case !consented && plan.Privileged:
 		return refuse(api.CodeConsent, how+" with this machine", "a kit asks for privileged mode, which needs your consent")
 	case !consented && len(plan.Passthrough()) > 0:

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"path"
 	"sync"
 
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/atomicfile"
 	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/internal/snapshot"
 	"github.com/sbx/sbx/internal/version"
 	"github.com/sbx/sbx/sandbox"
 )
@@ -28,7 +30,7 @@ func (d *daemon) routes() http.Handler {
 	own["POST "+api.RetirePath] = answer(d.retire)
 	for _, table := range []routeTable{
 		own, d.housekeepingRoutes(), d.sandboxRoutes(), d.fileRoutes(), d.serviceRoutes(), d.gitRoutes(), d.policyRoutes(), d.secretRoutes(), d.upstreamRoutes(),
-		d.memoryRoutes(),
+		d.memoryRoutes(), d.snapshotRoutes(), d.workspaceRoutes(),
 	} {
 		for pattern, handler := range table {
 			mux.Handle(pattern, d.delaysRetirement(pattern, d.counted(pattern, handler)))
@@ -48,14 +50,18 @@ func handshake(next http.Handler) http.Handler {
 				"the daemon (%s) speaks API version %s, and this command %s", build, api.Version, theirs))
 			return
 		}
-		if !isArchive(r) {
-			if r.URL.Path != api.LoadTemplatePath {
-				r.Body = http.MaxBytesReader(w, r.Body, maxRequestBytes)
-			}
+		if !isStreamed(r) {
+			r.Body = http.MaxBytesReader(w, r.Body, maxRequestBytes)
 		}
 		atomicfile.Changed() // the caller may just have edited the settings
 		next.ServeHTTP(w, r)
 	})
+}
+
+// isStreamed is true of the requests that are never held in memory, and so need no limit.
+func isStreamed(r *http.Request) bool {
+	route := r.URL.Path
+	return route == api.LoadTemplatePath || r.Method == http.MethodPut && (path.Base(route) == "files" || route == api.UploadsPath || path.Dir(route) == api.SnapshotsPath)
 }
 
 func (d *daemon) describe(*http.Request) (api.Daemon, error) {
@@ -90,6 +96,14 @@ func answerBody[In, Out any](handle func(*http.Request, In) (Out, error)) http.H
 }
 
 func answerEvents[In any](handle func(*http.Request, In, func(sandbox.Progress)) (api.Sandbox, error)) http.HandlerFunc {
+	return answerProgress(func(r *http.Request, body In, report func(sandbox.Progress)) (api.Event, error) {
+		result, err := handle(r, body, report)
+		return api.Event{Sandbox: &result}, err
+	})
+}
+
+// answerProgress sends each report as it comes, and then the event that handle returns.
+func answerProgress[In any](handle func(*http.Request, In, func(sandbox.Progress)) (api.Event, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		body, err := readBody[In](r)
 		if err != nil {
@@ -113,7 +127,7 @@ func answerEvents[In any](handle func(*http.Request, In, func(sandbox.Progress))
 			send(api.Event{Error: explain(err)})
 			return
 		}
-		send(api.Event{Sandbox: &result})
+		send(result)
 	}
 }
 
@@ -150,8 +164,12 @@ func explain(err error) *api.Error {
 		code = api.CodeCommandNotFound
 	case errors.Is(err, sandbox.ErrNotExecutable):
 		code = api.CodeNotExecutable
-	case errors.Is(err, sandbox.ErrNoProcess), errors.Is(err, sandbox.ErrStopped), errors.Is(err, sandbox.ErrRemoved):
+	case errors.Is(err, sandbox.ErrNoProcess), errors.Is(err, sandbox.ErrStopped), errors.Is(err, sandbox.ErrRemoved), errors.Is(err, snapshot.ErrNotFound):
 		code = api.CodeNotFound
+	case errors.Is(err, snapshot.ErrExists):
+		code = api.CodeExists
+	case errors.Is(err, snapshot.ErrDamaged), errors.Is(err, snapshot.ErrTooLarge):
+		code = api.CodeInvalid
 	}
 	return &api.Error{Code: code, Message: err.Error(), Next: hint.Of(err)}
 }
@@ -165,7 +183,7 @@ func writeError(w http.ResponseWriter, err error) {
 		status = http.StatusConflict
 	case api.CodeConsent:
 		status = http.StatusForbidden
-	case api.CodeInvalid, api.CodeCommandNotFound, api.CodeNotExecutable:
+	case api.CodeInvalid, api.CodeUnsupported, api.CodeCommandNotFound, api.CodeNotExecutable:
 		status = http.StatusBadRequest
 	}
 	writeJSON(w, status, failure)

@@ -48,7 +48,7 @@ func summarise(e *entry, status string) api.Sandbox {
 	summary := api.Sandbox{
 		Name: e.name, ID: e.id, Agent: e.plan.Agent, Status: status, Workspaces: []string{}, Detached: record.Detached,
 		CreatedAt: record.CreatedAt.UTC().Truncate(time.Second), LastUsedAt: record.LastUsedAt.UTC().Truncate(time.Second),
-		Ephemeral: record.Ephemeral,
+		Ephemeral: record.Ephemeral, Lifetime: record.Lifetime, Buckets: record.Buckets, Memory: record.Memory, Remember: record.Remember,
 	}
 	for _, mount := range record.Config.Instance.Mounts {
 		if mount.ReadOnly && mount.CloneAt == "" {
@@ -132,6 +132,14 @@ func (d *daemon) sandboxDetail(r *http.Request) (detail api.SandboxDetail, err e
 	detail.Services, detail.Docker = describeServices(record.Config.Instance), record.Config.Instance.Docker != nil
 	detail.Skills = record.Config.Instance.Skills.Mode
 	detail.Runtime, detail.GPU = record.Config.Instance.Runtime, record.GPU
+	detail.ImageDigests, detail.Workdir, detail.RunAs = record.ImageDigests, record.Config.Workspace(), record.Config.Accounts.RunAs
+	if detail.QuotaBytes = record.Config.QuotaBytes; detail.QuotaBytes > 0 {
+		ctx, cancel := context.WithTimeout(r.Context(), listTimeout)
+		defer cancel()
+		if used, err := e.box.Measure(ctx, detail.Workdir); err == nil {
+			detail.UsedBytes = &used.Bytes
+		}
+	}
 	if detail.Credentials, err = d.credentialStatus(e.plan, e.id, nil); err != nil {
 		return detail, err
 	}
@@ -197,7 +205,12 @@ func (d *daemon) removeSandbox(r *http.Request) (api.Sandbox, error) {
 }
 
 // remove asks no questions.
-func (d *daemon) remove(ctx context.Context, e *entry) (_ api.Sandbox, err error) {
+func (d *daemon) remove(ctx context.Context, e *entry) (api.Sandbox, error) {
+	return d.removeFor(ctx, e, "")
+}
+
+// removeFor takes the reason for a removal that no command asked for.
+func (d *daemon) removeFor(ctx context.Context, e *entry, reason string) (_ api.Sandbox, err error) {
 	e.cancelCreation(sandbox.ErrRemoved)
 	summary := summarise(e, "removed")
 	if e, err = d.sandboxes.ready(ctx, e.id); api.HasCode(err, api.CodeNotFound) {
@@ -208,6 +221,7 @@ func (d *daemon) remove(ctx context.Context, e *entry) (_ api.Sandbox, err error
 	if e.claimed.Swap(true) {
 		return api.Sandbox{}, errClaimed(e.name)
 	}
+	d.collectNotes(ctx, e)
 	if err := d.discard(ctx, e); err != nil {
 		if e.snapshot().Phase != store.Removing {
 			e.claimed.Store(false)
@@ -218,7 +232,7 @@ func (d *daemon) remove(ctx context.Context, e *entry) (_ api.Sandbox, err error
 	}
 	d.shells.bySandbox.Delete(e.id)
 	d.browsers.Delete(e.id)
-	d.emitSandbox(e, event.Removed, "")
+	d.emitSandbox(e, event.Removed, reason)
 	d.log.Info("sandbox removed", "sandbox", e.name, "id", e.id, "problem", summary.Problem)
 	return summary, nil
 }

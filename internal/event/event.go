@@ -31,6 +31,9 @@ const (
 	Template Type = "template"
 	Secret   Type = "secret"
 	Rule     Type = "rule"
+	Snapshot Type = "snapshot"
+	// Artifact is named by its ID, since its name is a sandbox's text.
+	Artifact Type = "artifact"
 )
 
 // Action is what happened to a thing.
@@ -44,5 +47,8 @@ const (
 	Recreated Action = "recreated"
 	Saved     Action = "saved"
 	Loaded    Action = "loaded"
+	Restored  Action = "restored"
 	Removed   Action = "removed"
+	// Kept is a sandbox that was due to be removed, and is only stopped.
+	Kept Action = "kept"
 )

@@ -131,13 +131,18 @@ func (c *cutter) cut(content io.Reader) (chunks []filetree.Chunk, err error) {
 	}
 }
 
+// Uncommitted returns the snapshot as it stands, which lasts as long as the draft.
+func (d *Draft) Uncommitted() (*Snapshot, error) {
+	return &Snapshot{stored: stored{Root: d.root}, chunks: d.chunks, release: func() {}}, cmp.Or(d.packing.Wait(), d.root.Check())
+}
+
 // Commit checks that the snapshot is whole and well formed, and stores it under
 // info's name. It fills in all of info but Name, SandboxID, Source and ExpiresAt.
 func (d *Draft) Commit(info Info, env []string, replace bool) (Info, error) {
-	if err := cmp.Or(d.packing.Wait(), d.root.Check()); err != nil {
+	whole, err := d.Uncommitted()
+	if err != nil {
 		return info, err
 	}
-	whole := &Snapshot{stored: stored{Root: d.root, Env: env}, chunks: d.chunks}
 	record, err := whole.Record()
 	if err != nil {
 		return info, err
@@ -162,7 +167,7 @@ func (d *Draft) Commit(info Info, env []string, replace bool) (Info, error) {
 	if info.AddedBytes, err = d.shelve(whole); err != nil {
 		return info, err
 	}
-	whole.Info = info
+	whole.Info, whole.Env = info, env
 	return info, d.store.save(whole.stored, replace)
 }
 
