@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -96,16 +97,24 @@ func (a *app) reviewChange(ctx context.Context, box api.SandboxDetail, request a
 			fmt.Fprint(a.stderr, consent.Screen(news, box.Mounts, cmp.Or(request.Template, box.Template), o.loader(a).signers(ctx, kitsAfter(box, request)...)))
 		}
 		fmt.Fprint(a.stderr, planview.Companions{Docker: review.Docker}.Consent())
+		if review.NeedsConsent {
+			a.showPulled(review)
+		}
+	}
+	loses, verb := whatRecreateLoses, "recreate"
+	if request.Snapshot != "" {
+		loses, verb = "all that changed in its own files, volumes and history since the snapshot", "restore"
+		asking = asking && (!o.force || review.NeedsConsent)
 	}
 	if recreating && !asking && !o.yes && !o.force {
-		return "", hint.With(fmt.Errorf("cannot ask without a terminal whether sandbox %s may lose %s; nothing was changed", box.Name, whatRecreateLoses),
+		return "", hint.With(fmt.Errorf("cannot ask without a terminal whether sandbox %s may lose %s; nothing was changed", box.Name, loses),
 			"add --yes to go ahead and consent to what the kits ask for, or --force to go ahead without that consent")
 	}
 	question := "Allow this?"
 	if recreating {
-		a.note("sandbox %s loses %s", box.Name, whatRecreateLoses)
-		if question = "Recreate it?"; review.NeedsConsent {
-			question = "Allow this, and recreate it?"
+		a.note("sandbox %s loses %s", box.Name, loses)
+		if question = strings.ToUpper(verb[:1]) + verb[1:] + " it?"; review.NeedsConsent {
+			question = "Allow this, and " + verb + " it?"
 		}
 	}
 	if asking && (recreating || review.NeedsConsent) {
@@ -130,6 +139,9 @@ func (a *app) reviewChange(ctx context.Context, box api.SandboxDetail, request a
 // needingConsent narrows a plan's kits to those that change. Consent covers the
 // whole plan, so it also keeps each kit that may have gone without so far.
 func needingConsent(review api.Review) *kit.Plan {
+	if review.Pulled != nil { // its programs get all of it
+		return review.Plan
+	}
 	plan, shown := *review.Plan, map[string]bool{}
 	for _, change := range review.Changes {
 		shown[change.Kit] = true

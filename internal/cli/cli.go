@@ -63,11 +63,11 @@ func newRootCommand(a *app) *cobra.Command {
 		newLogsCommand(a), newEventsCommand(a), newDfCommand(a), newPruneCommand(a), newResetCommand(a), newTemplateCommand(a), newSaveCommand(a),
 		newPolicyCommand(a), newSecretCommand(a), newKitCommand(a), newLoginCommand(a), newLogoutCommand(a),
 		newSetupCommand(a), newSSHCommand(a), newSkillsCommand(a),
-		newEnvCommand(a), newSyncCommand(a), newMemoryCommand(a),
+		newEnvCommand(a), newSyncCommand(a), newSnapshotCommand(a), newForkCommand(a), newTTLCommand(a), newArtifactCommand(a), newMemoryCommand(a),
 		newDiagnoseCommand(a), newTuiCommand(a), newCompletionCommand(a),
 		newSettingsCommand(a), newOrgCommand(a), newDaemonCommand(a), newVersionCommand(a),
 	)
-	root.AddCommand(cloudCommands("attach", "move", "schedule", "ttl", "volume")...)
+	root.AddCommand(cloudCommands("attach", "move", "schedule", "volume")...)
 	groupCommands(root)
 	root.Long, root.RunE = rootHelp, a.dashboardOrHelp
 	root.SilenceErrors, root.SilenceUsage = true, true

@@ -111,7 +111,7 @@ func (a *app) nameUnfetched(ctx context.Context, names []string, forced bool) (h
 			for _, line := range got.work {
 				a.say("  %s", line)
 			}
-			if !forced {
+			if box, err := daemon.Sandbox(ctx, name); !forced && err == nil && box.Clone {
 				a.say("To keep it, commit it inside and run: git fetch sandbox-%s", name)
 			}
 		}
@@ -121,7 +121,7 @@ func (a *app) nameUnfetched(ctx context.Context, names []string, forced bool) (h
 
 // keepsWork reports whether --rm has to leave a sandbox, and says why.
 func (a *app) keepsWork(ctx context.Context, box api.Sandbox) bool {
-	if !box.Clone || len(a.nameUnfetched(ctx, []string{box.Name}, false)) == 0 {
+	if !box.Clone && len(box.Buckets) == 0 || len(a.nameUnfetched(ctx, []string{box.Name}, false)) == 0 {
 		return false
 	}
 	if _, err := a.daemon().Stop(ctx, box.ID); err != nil {

@@ -31,9 +31,14 @@ func newCreateCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "create AGENT [PATH...]",
 		Short:   "Create and start a sandbox, without launching its agent",
-		Long:    "Create and start a sandbox, without launching its agent. With no PATH, nothing is shared.\n\n" + workspaceHelp,
-		Example: "  sbx create claude .\n  sbx create shell ./app ./docs:ro --name build --kit ./examples/team-config --yes",
-		Args:    arguments(1, unlimited),
+		Long:    "Create and start a sandbox, without launching its agent. With no PATH, nothing is shared.\nWith --from, there is no AGENT.\n\n" + workspaceHelp,
+		Example: "  sbx create claude .\n  sbx create shell ./app ./docs:ro --name build --kit ./examples/team-config --yes\n  sbx create --from monday --ttl 2h",
+		Args: func(cmd *cobra.Command, args []string) error {
+			if o.from != "" {
+				return nil
+			}
+			return arguments(1, unlimited)(cmd, args)
+		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := o.takeArguments(cmd, args); err != nil {
 				return err
@@ -121,15 +126,22 @@ func (a *app) create(ctx context.Context, o *order) (box api.Sandbox, err error)
 			return box, err
 		}
 	}
-	box, err = a.withProgress(o.quiet, func(report func(sandbox.Progress)) (api.Sandbox, error) {
-		return a.daemon().Create(ctx, o.request, report)
+	if box, err = a.sendCreation(ctx, o.request, o.quiet); err == nil && o.hooks.created != nil {
+		return box, o.hooks.created(ctx, o, box)
+	}
+	return box, err
+}
+
+func (a *app) sendCreation(ctx context.Context, request api.CreateRequest, quiet bool) (api.Sandbox, error) {
+	box, err := a.withProgress(quiet, func(report func(sandbox.Progress)) (api.Sandbox, error) {
+		return a.daemon().Create(ctx, request, report)
 	})
 	if err != nil && ctx.Err() != nil {
-		return box, a.awaitUndo(ctx, o.request.Name)
+		return box, a.awaitUndo(ctx, request.Name)
 	}
 	a.showPorts(box)
-	if err == nil && o.hooks.created != nil {
-		return box, o.hooks.created(ctx, o, box)
+	if box.Lifetime != nil && !quiet {
+		a.note("sandbox %s %s", box.Name, describeLifetime(box.Lifetime))
 	}
 	return box, err
 }

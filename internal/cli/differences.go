@@ -54,6 +54,7 @@ func checkDifferences(ctx context.Context, o *order, box *api.SandboxDetail, fil
 	d.compareWorkspaces(o, box)
 	d.compareMounts(o, box)
 	d.compareServices(o, box)
+	d.compareLasting(o, box)
 	if err := d.compareShield(o, box); err != nil {
 		return err
 	}

@@ -16,6 +16,9 @@ import (
 // find returns the sandbox that an order means. If there is none it returns
 // nil, and the order is ready to be created under its name.
 func (a *app) find(ctx context.Context, o *order) (*api.SandboxDetail, error) {
+	if o.saved != nil {
+		return nil, cmp.Or(a.nameAfterSnapshot(ctx, o), o.notNew)
+	}
 	name := o.name
 	if name == "" && o.agentKit == nil { // the old form: run SANDBOX
 		name, o.agentName = o.agent, ""

@@ -16,6 +16,7 @@ import (
 	"github.com/sbx/sbx/internal/cli/output"
 	"github.com/sbx/sbx/internal/cli/workspace"
 	"github.com/sbx/sbx/internal/guest/protocol"
+	"github.com/sbx/sbx/internal/memory"
 	"github.com/sbx/sbx/kit"
 	"github.com/sbx/sbx/policy"
 	"github.com/sbx/sbx/sandbox"
@@ -42,6 +43,14 @@ type sandboxView struct {
 	Hidden    []string        `json:"hidden"`
 	Private   []string        `json:"private"`
 	Skills    string          `json:"skills,omitempty"`
+
+	Workdir    string              `json:"workdir"`
+	RunAs      string              `json:"run_as,omitempty"`
+	QuotaBytes int64               `json:"quota_bytes,omitempty"`
+	UsedBytes  *int64              `json:"used_bytes,omitempty"`
+	Lifetime   *api.Lifetime       `json:"lifetime,omitempty"`
+	Buckets    []api.Bucket        `json:"buckets"`
+	Memory     []memory.Attachment `json:"memory_stores"`
 
 	Image       string        `json:"image"`
 	ImageDigest string        `json:"image_digest"`
@@ -126,6 +135,8 @@ func inspect(box api.SandboxDetail) sandboxView {
 		Clone: box.Clone, Mounts: output.List(box.Mounts), Hidden: output.List(box.Shield.Hidden), Private: output.List(box.Shield.Private),
 		Image: cmp.Or(box.Template, box.Plan.Image), ImageDigest: box.ImageID, CPUs: box.Limits.CPUs, MemoryBytes: box.Limits.MemoryBytes,
 		Privileged: box.Plan.Privileged || box.Docker, Docker: box.Docker, Services: output.List(box.Services),
+		Workdir: box.Workdir, RunAs: box.RunAs, QuotaBytes: box.QuotaBytes, UsedBytes: box.UsedBytes, Lifetime: box.Lifetime,
+		Buckets: output.List(box.Buckets), Memory: output.List(box.Memory),
 		Network: "none", Proxy: protocol.ProxyURL, Ports: []string{}, Published: output.List(box.Published), Sessions: box.Sessions,
 	}
 	if sandbox.HasWorkspace(box.Mounts) {
@@ -190,6 +201,9 @@ func (v sandboxView) rows() (rows [][]string) {
 	if v.Ephemeral {
 		add("Removed", "when its agent ends (--rm)")
 	}
+	if v.Lifetime != nil {
+		add("Lifetime", describeLifetime(v.Lifetime))
+	}
 	add("Uptime", v.Uptime)
 	add("Created", v.CreatedAt.Local().Format(time.DateTime))
 	add("Last used", v.LastUsedAt.Local().Format(time.DateTime))
@@ -199,6 +213,16 @@ func (v sandboxView) rows() (rows [][]string) {
 		}
 		return workspace.Format(mount)
 	})...)
+	if v.UsedBytes != nil {
+		add("Quota", units.BytesSize(float64(*v.UsedBytes))+" used of "+units.BytesSize(float64(v.QuotaBytes)))
+	} else if v.QuotaBytes > 0 {
+		add("Quota", units.BytesSize(float64(v.QuotaBytes)))
+	}
+	add("Buckets", describeEach(v.Buckets, func(b api.Bucket) string {
+		return fmt.Sprintf("%s at %s (%s)", b.Source, b.Path, map[bool]string{true: "read-only", false: "sbx sync sends changes back"}[b.ReadOnly])
+	})...)
+	add("Memory stores", describeEach(v.Memory, memory.Attachment.String)...)
+	add("Runs as", v.RunAs)
 	add("Hidden", v.Hidden...)
 	add("Private", v.Private...)
 	add("Skills", v.Skills)

@@ -151,38 +151,9 @@ func runRm(ctx context.Context, a *app, o lifecycleOptions) error {
 	})
 }
 
-// outcome is the structured result of acting on one sandbox.
-type outcome struct {
-	Action   string `json:"action"`
-	Resource string `json:"resource"`
-	Name     string `json:"name"`
-	ID       string `json:"id,omitempty"`
-	Error    string `json:"error,omitempty"`
-}
-
-// eachSandbox goes on after a failure, and fails at the end.
 func (a *app) eachSandbox(ctx context.Context, o lifecycleOptions, action string, act func(name string) (api.Sandbox, error)) error {
-	outcomes := []outcome{}
-	var failure error
-	for _, name := range o.names {
+	return a.actOnEach(ctx, "Sandbox", action, o.names, o.format, func(name string) (string, string, error) {
 		box, err := act(name)
-		switch {
-		case err != nil && ctx.Err() != nil:
-			return context.Cause(ctx)
-		case err != nil:
-			a.printError(err)
-			outcomes = append(outcomes, outcome{Action: "failed", Resource: "sandbox", Name: name, Error: err.Error()})
-			failure = exitStatus(exitFailure)
-		case o.format.Structured():
-			outcomes = append(outcomes, outcome{Action: action, Resource: "sandbox", Name: box.Name, ID: box.ID})
-		default:
-			_ = a.result("Sandbox %s %s", box.Name, action) // a closed stdout is no reason to skip the rest
-		}
-	}
-	if o.format.Structured() {
-		if err := o.format.Encode(a.stdout, outcomes); err != nil {
-			return err
-		}
-	}
-	return failure
+		return box.Name, box.ID, err
+	})
 }

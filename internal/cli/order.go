@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -65,6 +66,7 @@ type sandboxOptions struct {
 	gpu     bool
 	cache   bool
 	serviceOptions
+	lastingOptions
 	shield                                shieldOptions
 	agent, name                           string
 	publish, mounts                       []string
@@ -91,6 +93,7 @@ func (o *sandboxOptions) bind(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	o.containerOptions.bind(flags)
 	o.serviceOptions.bind(flags)
+	o.lastingOptions.bind(flags)
 	flags.StringVar(&o.name, "name", "", "the sandbox's `NAME` (default AGENT-FOLDER)")
 	flags.StringVar(&o.runtime, "runtime", "", "use this container `RUNTIME` of the engine, such as runsc (gVisor) or kata")
 	flags.BoolVar(&o.gpu, "gpu", false, "give the sandbox all of the engine's GPUs")
@@ -112,16 +115,16 @@ func (o *sandboxOptions) bind(cmd *cobra.Command) {
 	hide(flags, "quiet")
 	flags.BoolVarP(&o.yes, "yes", "y", false, "consent to what the kits ask for, credentials and privileges included")
 	flags.BoolVar(&o.strict, "strict", false, "fail if a required credential is missing or not approved")
-	cloudFlags(flags, "allow-network", "image-ref", "platform", "ttl", "on-timeout", "new")
+	cloudFlags(flags, "allow-network", "image-ref", "platform", "new")
 	unsupportedFlags(flags)
 	cloudFlag(flags, "volume", "v")
 }
 
 func (o *sandboxOptions) takeArguments(cmd *cobra.Command, args []string) error {
-	if len(args) > 0 {
+	if o.paths = args; len(args) > 0 && o.from == "" {
 		o.agent, o.paths = args[0], args[1:]
 	}
-	if err := checkBranchFlag(cmd); err != nil {
+	if err := cmp.Or(checkBranchFlag(cmd), o.checkFrom()); err != nil {
 		return err
 	}
 	o.cpusGiven = cmd.Flags().Changed("cpus")
@@ -151,6 +154,8 @@ type order struct {
 	notNew error
 	// hasMandatory says that mixins ends in the organisation's.
 	hasMandatory bool
+	// saved is the snapshot of --from.
+	saved *api.SnapshotDetail
 }
 
 // readOrder reads every file that the options name, once. With no PATH it takes defaultPaths.
@@ -162,7 +167,7 @@ func (a *app) readOrder(ctx context.Context, options sandboxOptions, defaultPath
 	if o.request.MemoryBytes, err = o.checkLimits(); err != nil {
 		return nil, err
 	}
-	if err := o.addServices(&o.request); err != nil {
+	if err := cmp.Or(o.addServices(&o.request), o.lastingOptions.addTo(&o.request)); err != nil {
 		return nil, err
 	}
 	if o.request.Skills, err = o.personal.skillsMode(); err != nil {
@@ -177,7 +182,7 @@ func (a *app) readOrder(ctx context.Context, options sandboxOptions, defaultPath
 	if o.request.Env, err = o.env.collect(a); err != nil {
 		return nil, err
 	}
-	if len(o.paths) > 0 {
+	if len(o.paths) > 0 || o.from != "" {
 		defaultPaths = o.paths
 	}
 	if o.request.Publish, err = readPorts(o.publish); err != nil {
@@ -211,6 +216,9 @@ func (o *order) loadKits(ctx context.Context, remembered map[string]string) erro
 	sources, err := o.loader.loadAll(ctx, o.kits, options)
 	if err != nil {
 		return err
+	}
+	if o.from != "" {
+		return o.loadSnapshotKits(ctx, sources)
 	}
 	// The old form: run --kit ./agent-kit KITNAME.
 	if sources, amongKits := kit.AgentFirst(o.agent, sources); amongKits {

@@ -75,7 +75,7 @@ func (o *order) addPersonal(ctx context.Context) error {
 	if stored.Bool(settings.SSHAgentForwardingEnabled) {
 		a.note("the sandbox can sign with the keys in your SSH agent, as %s is true", settings.SSHAgentForwardingEnabled)
 	}
-	if o.personal.noDefaultKits {
+	if o.personal.noDefaultKits || o.saved != nil { // a snapshot has its maker's
 		return nil
 	}
 	var defaults []kit.Source

@@ -35,6 +35,9 @@ func (a *app) reuse(ctx context.Context, o *order, box *api.SandboxDetail) error
 	if err := a.bindCredentials(ctx, o, box); err != nil {
 		return err
 	}
+	if err := a.renewLifetime(ctx, o, box); err != nil {
+		return err
+	}
 	if len(o.request.DenyNetwork) > 0 {
 		rule := api.RuleRequest{Effect: policy.Deny, Resources: o.request.DenyNetwork, Sandbox: box.Name}
 		onStderr := func(format string, args ...any) error {

@@ -29,6 +29,7 @@ func (a *app) review(ctx context.Context, o *order) error {
 		a.say("Sandbox %s would get what these kits ask for:", o.request.Name)
 		fmt.Fprint(a.stderr, consent.Screen(review.Plan, o.request.Workspaces, o.template, o.loader.signers(ctx, o.request.Kits...)))
 		fmt.Fprint(a.stderr, o.companions(review.Plan).Consent())
+		a.showPulled(review)
 	}
 	if review.NeedsConsent && asking {
 		if err := a.ask(ctx, "Allow this?"); err != nil {

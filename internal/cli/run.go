@@ -16,10 +16,10 @@ import (
 
 type runOptions struct {
 	sandboxOptions
-	agentArgs      []string
-	workdir        string
-	detach, remove bool
-	launch         launchOptions
+	agentArgs             []string
+	workdir, conversation string
+	detach, remove        bool
+	launch                launchOptions
 }
 
 func newRunCommand(a *app) *cobra.Command {
@@ -54,12 +54,13 @@ func newRunCommand(a *app) *cobra.Command {
 	flags.BoolVar(&o.remove, "rm", false, "remove the sandbox when the agent ends, if this command created it")
 	o.launch.bind(flags)
 	flags.StringVarP(&o.workdir, "workdir", "w", "", "launch the agent in this `FOLDER`, absolute or relative to the first workspace")
+	flags.StringVar(&o.conversation, "conversation", "", "group the agent's notes with those of earlier runs of this `ID`")
 	return cmd
 }
 
 func (o runOptions) check() error {
 	switch {
-	case o.agent == "" && o.name == "":
+	case o.agent == "" && o.name == "" && o.from == "":
 		return noAgentError()
 	case o.detach && o.remove:
 		return hint.With(errors.New("--rm and --detach exclude each other"), "drop one; `sbx rm` removes a detached sandbox")
@@ -99,7 +100,7 @@ func runRun(ctx context.Context, a *app, options runOptions) (err error) {
 	launch := api.ProcessRequest{
 		Agent: true, Command: options.agentArgs, Dir: options.workdir, Strict: options.strict,
 		Stdin: true, TTY: terminal.Is(a.stdin) && terminal.Is(a.stdout),
-		Timeout: options.launch.timeout, TakeOver: options.launch.takeOver,
+		Timeout: options.launch.timeout, TakeOver: options.launch.takeOver, Conversation: options.conversation,
 	}
 	var box api.Sandbox
 	if existing == nil {
@@ -114,6 +115,9 @@ func runRun(ctx context.Context, a *app, options runOptions) (err error) {
 		defer a.hold(ctx, existing.Sandbox)()
 		if err := a.reuse(ctx, o, existing); err != nil {
 			return err
+		}
+		if o.remember && !takesNotes(existing.Sandbox) {
+			return hint.With(fmt.Errorf("sandbox '%s' has no memory store that takes notes", existing.Name), "leave out --remember, or create a sandbox with --memory-store NAME:review")
 		}
 		a.warnOfUnhidden(existing)
 		box, launch.Env = existing.Sandbox, o.request.Env
@@ -133,7 +137,9 @@ func runRun(ctx context.Context, a *app, options runOptions) (err error) {
 	}
 	defer a.nameHostRunChanges(ctx, box.ID)
 	defer a.showStartupFailures(ctx, box.ID, 0)
-	return a.launchAgent(ctx, box, launch, keys, o.quiet)
+	outcome := a.launchAgent(ctx, box, launch, keys, o.quiet)
+	a.finishRun(ctx, box, launch, o.remember, outcome)
+	return outcome
 }
 
 // removeAfterRun keeps the outcome of the run, unless only the removal failed.

@@ -97,24 +97,11 @@ func runTemplateRm(ctx context.Context, a *app, names []string, force bool, form
 	if err != nil {
 		return err
 	}
-	outcomes := []outcome{}
-	var failure error
-	for _, name := range names {
+	return a.removeEach(ctx, "Template", names, format, func(ctx context.Context, name string) (string, error) {
 		removed, err := a.daemon().RemoveTemplate(ctx, api.TemplateRequest{Engine: engine, Reference: name, Force: force})
-		switch {
-		case err != nil && ctx.Err() != nil:
-			return context.Cause(ctx)
-		case err != nil:
-			a.printError(err)
-			outcomes, failure = append(outcomes, outcome{Action: "failed", Resource: "template", Name: name, Error: err.Error()}), exitStatus(exitFailure)
-		case format.Structured():
-			outcomes = append(outcomes, outcome{Action: "removed", Resource: "template", Name: name, ID: removed[0].ID})
-		default:
-			_ = a.result("Template %s removed", name) // a closed stdout is no reason to skip the rest
+		if err != nil {
+			return "", err
 		}
-	}
-	if format.Structured() {
-		return cmp.Or(format.Encode(a.stdout, outcomes), failure)
-	}
-	return failure
+		return removed[0].ID, nil
+	})
 }

@@ -1,0 +1,104 @@
+package remote
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"slices"
+
+	"github.com/sbx/sbx/internal/filetree"
+	"github.com/sbx/sbx/internal/snapshot"
+)
+
+// Pull is one snapshot on its way from a place.
+type Pull struct {
+	Name string
+	// Lacking returns those of the chunks that must be fetched.
+	Lacking func([]filetree.Chunk) ([]filetree.Chunk, error)
+	// Import stores the snapshot, and fails if reading the frames does.
+	Import func(root snapshot.Root, frames io.Reader) error
+	// Moved counts the bytes that are fetched.
+	Moved func(done, total int64)
+}
+
+// From fetches only the packs that hold a lacking chunk.
+func (p Pull) From(ctx context.Context, place Place) error {
+	parcel, items, err := open(ctx, place, p.Name)
+	if err != nil {
+		return err
+	}
+	chunks := make([]filetree.Chunk, len(items))
+	for i, one := range items {
+		chunks[i] = one.Chunk
+	}
+	if chunks, err = p.Lacking(chunks); err != nil {
+		return err
+	}
+	lacking, wanted := map[filetree.Chunk]bool{}, map[Blob]bool{}
+	for _, chunk := range chunks {
+		lacking[chunk] = true
+	}
+	for _, one := range items {
+		if lacking[one.Chunk] {
+			wanted[parcel.Packs[one.Pack]] = true
+		}
+	}
+	packs := slices.DeleteFunc(parcel.Packs, func(pack Blob) bool { return !wanted[pack] })
+
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	frames, toFrames := io.Pipe()
+	fetched := make(chan error, 1)
+	go func() {
+		err := p.fetch(ctx, place, packs, lacking, toFrames)
+		fetched <- err
+		_ = toFrames.CloseWithError(err)
+	}()
+	err = p.Import(parcel.Root, frames)
+	_ = frames.Close()
+	select {
+	case failure := <-fetched: // the cause, where Import has only seen its stream break
+		if err != nil && failure != nil && failure != io.ErrClosedPipe { //nolint:errorlint // the pipe's own
+			return failure
+		}
+	default:
+	}
+	return err
+}
+
+// fetch reads a few packs ahead of the one that it passes on.
+func (p Pull) fetch(ctx context.Context, place Place, packs []Blob, lacking map[filetree.Chunk]bool, to io.Writer) error {
+	type arrival struct {
+		content []byte
+		err     error
+	}
+	var done, total int64
+	arrivals := make([]chan arrival, len(packs))
+	for i, pack := range packs {
+		arrivals[i], total = make(chan arrival, 1), total+pack.Size
+	}
+	begun := 0
+	for i, pack := range packs {
+		for ; begun < min(i+parallelism, len(packs)); begun++ {
+			go func(at int) {
+				content, err := read(ctx, place, packs[at])
+				arrivals[at] <- arrival{content, err}
+			}(begun)
+		}
+		got := <-arrivals[i]
+		if got.err != nil {
+			return got.err
+		}
+		for frame, err := range snapshot.Frames(bytes.NewReader(got.content)) {
+			if err == nil && lacking[frame.Chunk] {
+				err = frame.Write(to)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		done += pack.Size
+		p.Moved(done, total)
+	}
+	return nil
+}
