@@ -22,7 +22,7 @@ import (
 
 const (
 	atOnce       = 4
-	dropPatience = 30 * time.Second
+	dropPatience = 10 * time.Second
 )
 
 // Describe puts a manifest in a request, without its content.
@@ -112,8 +112,14 @@ func (s *Sender) upload(ctx context.Context, pack func(context.Context, io.Write
 		}
 		_ = packed.CloseWithError(err)
 	})
-	// The HTTP client would close the pipe before it says why.
-	upload, err := s.Daemon.Upload(ctx, struct{ io.Reader }{archive})
+	// Breaking the archive ends the request. Cancelling that could lose the ID of a complete upload.
+	requestCtx, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	defer abandon()
+	defer context.AfterFunc(ctx, func() {
+		_ = packed.CloseWithError(context.Cause(ctx))
+		time.AfterFunc(dropPatience, abandon)
+	})()
+	upload, err := s.Daemon.Upload(requestCtx, archive)
 	if err != nil {
 		fail(err)
 	} else {
