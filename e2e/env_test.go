@@ -47,6 +47,7 @@ workspace: .
 env: {COLOUR: red}
 kits: [{source: %q, args: {word: given}}]
 secrets: {acme: {command: "echo secret >> log; cat key"}}
+registries: {registry.test: {secret: {value: for-pulls}}}
 bindings: {acme: {apiKey: {domains: [api.acme.test]}}}
 lifecycle:
   initialize: [{command: &log "echo $SBX_LIFECYCLE_PHASE >> ~/log"}]
@@ -82,6 +83,9 @@ lifecycle:
 	contains(t, again.stderr, "approved this plan before", "do not apply: sandboxOptions;")
 	equal(t, "the key", acme.lastHeader("Authorization"), "Bearer "+key)
 	equal(t, "exec's exit code", u.run("env", "exec", "--", "sh", "-c", "exit 9").code, 9)
+	equal(t, "the login is shared", strings.Contains(u.must("secret", "ls", "--json"), `"shared": true`), false)
+	u.must("stop", "box")
+	equal(t, "the lock", u.envShell("echo >> sbxenv.lock || echo read-only"), "read-only")
 	u.must("settings", "set", "env.rememberHostCommands", "false")
 	u.refused([]string{"env", "run"}, "--force")
 
