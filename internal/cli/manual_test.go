@@ -41,7 +41,7 @@ func TestReferenceShowsHelpAsItIsWritten(t *testing.T) {
 			t.Errorf("the policy page lacks %q", want)
 		}
 	}
-	if strings.Contains(pages["commands/run.md"], "--detached") || pages["commands/ttl.md"] != "" {
+	if strings.Contains(pages["commands/run.md"], "--detached") || pages["commands/volume.md"] != "" {
 		t.Error("the reference shows what help hides")
 	}
 }
