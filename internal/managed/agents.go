@@ -1,0 +1,3 @@
+package managed
+
+func agentRoutes() []Route { return nil }

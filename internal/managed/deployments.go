@@ -1,0 +1,7 @@
+package managed
+
+import "context"
+
+func deploymentRoutes() []Route { return nil }
+
+func (s *Service) keepSchedules(context.Context) {}

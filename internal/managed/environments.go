@@ -1,0 +1,3 @@
+package managed
+
+func environmentRoutes() []Route { return nil }

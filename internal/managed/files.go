@@ -1,0 +1,3 @@
+package managed
+
+func fileRoutes() []Route { return nil }

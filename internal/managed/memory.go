@@ -1,0 +1,3 @@
+package managed
+
+func memoryRoutes() []Route { return nil }

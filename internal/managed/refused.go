@@ -1,0 +1,3 @@
+package managed
+
+func refusedRoutes() []Route { return nil }

@@ -1,0 +1,124 @@
+// Package managed serves agents, sessions and all that goes with them in the
+// shape of the Claude Managed Agents API, so that Anthropic's SDKs work against
+// sbx. Start with [Open] and [Routes]. Package session runs the turns.
+package managed
+
+import (
+	"context"
+	"database/sql"
+	"log/slog"
+	"net/http"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"sync"
+
+	"github.com/sbx/sbx/internal/artifact"
+	"github.com/sbx/sbx/internal/database"
+	"github.com/sbx/sbx/internal/memory"
+	"github.com/sbx/sbx/internal/settings"
+	"github.com/sbx/sbx/kit"
+	"github.com/sbx/sbx/secret"
+)
+
+// Host is what the service needs of the daemon.
+type Host struct {
+	// Folder is the service's own. TempFolder is on the same file system, and is emptied at each start.
+	Folder, TempFolder string
+	Log                *slog.Logger
+	Settings           func() (*settings.Settings, error)
+
+	// LoadKit takes a built-in kit's name or a remote reference, and never a path on the host.
+	LoadKit func(ctx context.Context, reference string) (kit.Source, error)
+	// CheckKits composes kits, and refuses those that the trust policy or the limits of a key do.
+	CheckKits func(ctx context.Context, kits []kit.Source, args map[string]string) (*kit.Plan, error)
+	// HasSkill reports whether the shared skills have one of that name.
+	HasSkill func(name string) bool
+
+	// Secrets holds a vault's credentials as custom secrets, in the scope of the vault's ID.
+	Secrets *secret.Store
+	// SecretsChanged makes a change reach the connections that are open.
+	SecretsChanged func()
+
+	Memory func(context.Context) (*memory.DB, error)
+	// ExchangeMemory brings a store and the running sandboxes up to date with each other.
+	ExchangeMemory func(ctx context.Context, store string)
+	// MemoryUsers names the sandboxes that have a store.
+	MemoryUsers func(store string) []string
+
+	Artifacts *artifact.Store
+}
+
+// Service is the state behind the routes. It is safe for concurrent use.
+type Service struct {
+	host Host
+	db   *sql.DB
+	// lifetime ends with Close, which waits for background.
+	lifetime   context.Context
+	end        context.CancelFunc
+	background sync.WaitGroup
+	locks      sync.Map
+}
+
+// Open opens the state, and takes up the schedules and turns that it holds.
+func Open(ctx context.Context, host Host) (_ *Service, err error) {
+	s := &Service{host: host}
+	if s.db, err = database.Open(ctx, filepath.Join(host.Folder, "objects.db"), migrations); err != nil {
+		return nil, err
+	}
+	s.lifetime, s.end = context.WithCancel(context.WithoutCancel(ctx))
+	s.background.Go(func() { s.keepSchedules(s.lifetime) })
+	return s, nil
+}
+
+// Close leaves the agents working, for the next Open to find.
+func (s *Service) Close() error {
+	s.end()
+	s.background.Wait()
+	return s.db.Close()
+}
+
+// lock takes turns by name. Names are few.
+func (s *Service) lock(name string) (unlock func()) {
+	found, _ := s.locks.LoadOrStore(name, new(sync.Mutex))
+	found.(*sync.Mutex).Lock()
+	return found.(*sync.Mutex).Unlock
+}
+
+// Route is one operation of the SDKs.
+type Route struct {
+	// Pattern is for [http.ServeMux], and Summary says in a line what it does here.
+	Pattern, Summary string
+	// In and Out are the types of its JSON, or nil.
+	In, Out reflect.Type
+	// Refusal, if any, says why sbx does not have it. Serve is then given no service.
+	Refusal string
+	Serve   func(*Service, http.ResponseWriter, *http.Request)
+}
+
+// Routes returns every route that the SDKs know, and the few that sbx adds.
+func Routes() []Route {
+	return slices.Concat(agentRoutes(), environmentRoutes(), fileRoutes(), vaultRoutes(), memoryRoutes(), deploymentRoutes(), refusedRoutes())
+}
+
+func answer[Out any](pattern, summary string, handle func(*Service, *http.Request) (Out, error)) Route {
+	return Route{Pattern: pattern, Summary: summary, Out: reflect.TypeFor[Out](), Serve: func(s *Service, w http.ResponseWriter, r *http.Request) {
+		if result, err := handle(s, r); err != nil {
+			WriteError(w, err)
+		} else {
+			writeJSON(w, http.StatusOK, result)
+		}
+	}}
+}
+
+func answerBody[In, Out any](pattern, summary string, handle func(*Service, *http.Request, In) (Out, error)) Route {
+	route := answer(pattern, summary, func(s *Service, r *http.Request) (result Out, err error) {
+		body, err := readBody[In](r)
+		if err != nil {
+			return result, err
+		}
+		return handle(s, r, body)
+	})
+	route.In = reflect.TypeFor[In]()
+	return route
+}

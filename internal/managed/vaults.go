@@ -1,0 +1,3 @@
+package managed
+
+func vaultRoutes() []Route { return nil }
