@@ -28,6 +28,8 @@ type Client struct {
 	Proxy upstream.Variables
 	// SSHAgent is the caller's SSH_AUTH_SOCK.
 	SSHAgent string
+	// Caller, if set, goes with each request, for the routes whose body has no place for it.
+	Caller *Caller
 }
 
 // NewClient returns a client that connects with dial when it needs to.
@@ -138,6 +140,9 @@ func (c *Client) send(ctx context.Context, method, path string, body any, header
 	}
 	if c.SSHAgent != "" {
 		header.Set(SSHAgentHeader, url.QueryEscape(c.SSHAgent))
+	}
+	if c.Caller != nil {
+		header.Set(CallerHeader, c.Caller.Header())
 	}
 	request.Header = header
 	response, err := c.transport.RoundTrip(request)
