@@ -29,13 +29,15 @@ type disk struct {
 	out  *bufio.Writer
 	// foreign paths are left alone, and fixed ones cannot be removed.
 	foreign, fixed map[Name]bool
-	buffer         []byte
+	// linked holds the first name of each file that has several.
+	linked map[[2]uint64]Name
+	buffer []byte
 }
 
 func (d Disk) begin(conn io.ReadWriter) (*disk, error) {
 	e := &disk{
 		root: strings.TrimSuffix(d.Root, "/"), in: bufio.NewReaderSize(conn, bufferSize), out: bufio.NewWriterSize(conn, bufferSize),
-		foreign: map[Name]bool{}, fixed: map[Name]bool{}, buffer: make([]byte, MaxChunk),
+		foreign: map[Name]bool{}, fixed: map[Name]bool{}, linked: map[[2]uint64]Name{}, buffer: make([]byte, MaxChunk),
 	}
 	if err := readLine(e.in, &e.Scope); err != nil {
 		return nil, err
@@ -145,7 +147,15 @@ func (d *disk) attributes(location string) (found map[Name][]byte) {
 	return found
 }
 
-// openFile neither follows a link nor waits for a pipe that has taken the file's place.
+// openFile counts a file as gone if a link, a pipe or a folder has taken its place.
 func (d *disk) openFile(name Name) (*os.File, error) {
-	return os.OpenFile(d.locate(name), os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
+	file, err := os.OpenFile(d.locate(name), os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := file.Stat(); err == nil && !info.Mode().IsRegular() {
+		_ = file.Close()
+		return nil, &fs.PathError{Op: "read", Path: string(name), Err: fs.ErrNotExist}
+	}
+	return file, nil
 }

@@ -2,12 +2,14 @@ package filetree
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
 	"path"
+	"slices"
 	"strings"
 )
 
@@ -25,6 +27,14 @@ var ErrCutShort = errors.New("the list of files is cut short")
 
 // Write adds an entry to a list.
 func Write(w io.Writer, entry Entry) error {
+	if plain := entry.Attributes; len(plain) > 0 {
+		// Package json decodes a key with UnmarshalText, but writes any string as it is.
+		entry.Attributes = make(map[Name][]byte, len(plain))
+		for name, value := range plain {
+			text, _ := name.MarshalText()
+			entry.Attributes[Name(text)] = value
+		}
+	}
 	line, err := json.Marshal(entry)
 	if len(line) >= maxLine {
 		return fmt.Errorf("%q is larger than the limit of about 100 GB for one file", entry.Path)
@@ -67,13 +77,25 @@ func readLine(r *bufio.Reader, value any) error {
 		case len(line) > maxLine:
 			return fmt.Errorf("a line of the list of files is longer than %d MiB", maxLine>>20)
 		case err == nil:
-			return json.Unmarshal(line, value)
+			return decodeLine(line, value)
 		case errors.Is(err, io.EOF):
 			return ErrCutShort
 		case !errors.Is(err, bufio.ErrBufferFull):
 			return err
 		}
 	}
+}
+
+func decodeLine(line []byte, value any) error {
+	// Decoded, a row of tiny values takes many times its length. A chunk has
+	// over 64 bytes of text, and names and attributes add few commas.
+	if bytes.Count(line, []byte(",")) > len(line)/64+128<<10 {
+		return errors.New("a line of the list of files has too many values")
+	}
+	if err := json.Unmarshal(line, value); err != nil {
+		return fmt.Errorf("a line of the list of files is malformed: %.200w", err)
+	}
+	return nil
 }
 
 type order struct {
@@ -118,7 +140,7 @@ func hasShape(e Entry) bool {
 	empty := len(e.Chunks) == 0 && !e.Follows
 	switch e.Kind {
 	case File:
-		return e.Target == ""
+		return e.Target == "" && !slices.Contains(e.Chunks, Chunk{}) // which is what null decodes to
 	case Folder, Pipe:
 		return empty && e.Target == ""
 	case Symlink:

@@ -19,8 +19,6 @@ const settleTime = 2 * time.Second
 type scanner struct {
 	*disk
 	known []uint64
-	// linked holds the first name of each file that has several.
-	linked map[[2]uint64]Name
 }
 
 // Scan answers the host's [Receive] with all that is on the disk.
@@ -33,7 +31,7 @@ func Scan(on Disk, conn io.ReadWriter) error {
 	if err := binary.Read(d.in, binary.BigEndian, &count); err != nil {
 		return err
 	}
-	s := scanner{disk: d, known: make([]uint64, min(count, MaxEntries)), linked: map[[2]uint64]Name{}}
+	s := scanner{disk: d, known: make([]uint64, min(count, MaxEntries))}
 	if err := binary.Read(d.in, binary.BigEndian, s.known); err != nil {
 		return err
 	}
