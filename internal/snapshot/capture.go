@@ -72,7 +72,10 @@ func (d *Draft) receive(conn io.ReadWriter, c Capture, tree *bufio.Writer) error
 		}
 		return filetree.Write(tree, entry)
 	})
-	return cmp.Or(err, filetree.End(tree), tree.Flush())
+	if err != nil {
+		return err // a list without its end cannot be committed
+	}
+	return cmp.Or(filetree.End(tree), tree.Flush())
 }
 
 // meter counts all that is read from one file after another.

@@ -21,6 +21,13 @@ func (s *Store) use() (release func()) {
 	})
 }
 
+// litter has the store collected once nothing is using it.
+func (s *Store) litter() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.littered = true
+}
+
 // collect deletes the chunks that no snapshot has. While one cannot be read it
 // deletes none, since they may be all that is left of that one.
 func (s *Store) collect() error {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/restic/chunker"
@@ -38,6 +39,8 @@ type Draft struct {
 	maxBytes int64
 	release  func()
 	packing  errgroup.Group
+	// imported holds the true size of each chunk that Import has stored.
+	imported map[[32]byte]uint32
 
 	mu sync.Mutex
 	// begun holds the chunks that are being packed, and failure the first that could not be.
@@ -147,13 +150,17 @@ func (d *Draft) Commit(info Info, env []string, replace bool) (Info, error) {
 	if err != nil {
 		return info, err
 	}
+	if slices.ContainsFunc(d.root.Tree, func(chunk filetree.Chunk) bool { return !d.has(chunk) }) {
+		return info, fmt.Errorf("%w: it lacks a part of its list of files", ErrDamaged)
+	}
+	info.Files, info.Bytes = 0, 0
 	info.Digest, info.Agent, info.Sandbox, info.CreatedAt = d.root.Digest(), record.Agent, record.Sandbox, record.CreatedAt
 	for entry, err := range whole.entries() {
 		if err != nil {
 			return info, err
 		}
 		for _, chunk := range entry.Chunks {
-			if !d.chunks.has(chunk) {
+			if !d.has(chunk) {
 				return info, fmt.Errorf("%w: it lacks a part of %.200q", ErrDamaged, entry.Path)
 			}
 		}
@@ -164,11 +171,22 @@ func (d *Draft) Commit(info Info, env []string, replace bool) (Info, error) {
 			return info, ErrTooLarge
 		}
 	}
-	if info.AddedBytes, err = d.shelve(whole); err != nil {
-		return info, err
+	if info.AddedBytes, err = d.shelve(whole); err == nil {
+		whole.Info, whole.Env = info, env
+		err = d.store.save(whole.stored, replace)
 	}
-	whole.Info, whole.Env = info, env
-	return info, d.store.save(whole.stored, replace)
+	if err != nil {
+		d.store.litter()
+	}
+	return info, err
+}
+
+// has also compares the size, which a pulled list may misstate.
+func (d *Draft) has(chunk filetree.Chunk) bool {
+	if size, found := d.imported[chunk.Sum]; found {
+		return size == chunk.Size
+	}
+	return d.chunks.has(chunk)
 }
 
 // shelve moves the snapshot's chunks to the store. They reach the disk before

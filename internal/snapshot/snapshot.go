@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"bufio"
+	"bytes"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -19,8 +20,12 @@ import (
 	"github.com/sbx/sbx/sandbox"
 )
 
-// maxRecordBytes holds several kits of the largest size.
-const maxRecordBytes = 512 << 20
+const (
+	// maxRecordBytes holds several kits of the largest size.
+	maxRecordBytes = 512 << 20
+	// maxRecordValues bounds what decoding takes: each "{}," becomes a whole kit.
+	maxRecordValues = 1 << 19
+)
 
 // Root leads to all of a snapshot.
 type Root struct {
@@ -41,11 +46,14 @@ func (r Root) Check() error {
 	switch {
 	case r.Version > Version:
 		return hint.With(fmt.Errorf("the snapshot was made by a newer release of sbx (format %d)", r.Version), "upgrade sbx")
-	case r.Version < 1 || len(r.Record) == 0 || len(r.Tree) == 0 || (filetree.Entry{Chunks: r.Record}).Size() > maxRecordBytes:
+	case r.Version < 1 || len(r.Record) == 0 || len(r.Tree) == 0 || sizeOf(r.Record) > maxRecordBytes,
+		slices.Contains(r.Record, filetree.Chunk{}) || slices.Contains(r.Tree, filetree.Chunk{}):
 		return fmt.Errorf("%w: it has no proper root", ErrDamaged)
 	}
 	return nil
 }
+
+func sizeOf(chunks []filetree.Chunk) int64 { return filetree.Entry{Chunks: chunks}.Size() }
 
 // Record is all of a sandbox but its files. In a pulled snapshot it is untrusted.
 type Record struct {
@@ -108,7 +116,18 @@ func (s *Snapshot) Close() { s.release() }
 
 // Record reads and checks the snapshot's record.
 func (s *Snapshot) Record() (record Record, err error) {
-	if err = json.NewDecoder(&joined{read: s.chunks.read, chunks: s.Root.Record}).Decode(&record); err == nil {
+	text, values := make([]byte, 0, min(sizeOf(s.Root.Record), maxRecordBytes)), 0
+	for _, chunk := range s.Root.Record {
+		data, err := s.chunks.read(chunk)
+		if err != nil {
+			return record, err
+		}
+		if values += bytes.Count(data, []byte(",")); values > maxRecordValues {
+			return record, fmt.Errorf("%w: its record has too many values", ErrDamaged)
+		}
+		text = append(text, data...)
+	}
+	if err = json.Unmarshal(text, &record); err == nil {
 		err = record.check()
 	}
 	return record, damaged(err)
@@ -171,7 +190,7 @@ func (s *Snapshot) BytesIn(folder string) (size int64, err error) {
 		if err != nil {
 			return 0, err
 		}
-		if strings.HasPrefix(string(entry.Path), folder+"/") {
+		if strings.HasPrefix(string(entry.Path), strings.TrimSuffix(folder, "/")+"/") {
 			size += entry.Size()
 		}
 	}

@@ -12,6 +12,9 @@ import (
 	"github.com/sbx/sbx/internal/filetree"
 )
 
+// listAllowance is how much longer than the limit for files their list may be.
+const listAllowance = 64 << 20
+
 // Frame is a compressed chunk on its way into or out of a store. In a stream it
 // follows its [Header].
 type Frame struct {
@@ -61,6 +64,9 @@ func Frames(r io.Reader) iter.Seq2[Frame, error] {
 			if err == nil {
 				frame = Frame{header.Chunk, make([]byte, header.PackedSize)}
 				_, err = io.ReadFull(in, frame.Packed)
+			}
+			if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+				err = fmt.Errorf("%w: a chunk is cut short", ErrDamaged)
 			}
 			if !yield(frame, err) || err != nil {
 				return
@@ -123,17 +129,30 @@ func (d *Draft) Import(root Root, frames io.Reader) error {
 	if err := root.Check(); err != nil {
 		return err
 	}
-	d.root = root
+	// One chunk, named over and over, could make a list that takes hours to read.
+	if sizeOf(root.Tree)-listAllowance > d.maxBytes {
+		return ErrTooLarge
+	}
+	d.imported = map[[32]byte]uint32{}
+	lists, received := sizeOf(root.Record)+sizeOf(root.Tree), int64(0)
 	for frame, err := range Frames(frames) {
-		if err == nil {
-			_, err = Unpack(frame.Chunk, frame.Packed)
-		}
-		if err == nil && !d.chunks.has(frame.Chunk) {
-			err = d.chunks.put(frame.Chunk, frame.Packed)
-		}
 		if err != nil {
 			return err
 		}
+		// Commit applies the exact limit. This keeps the disk from filling first.
+		if received += entryCost + max(int64(frame.Size), int64(len(frame.Packed))); received/2-lists > d.maxBytes {
+			return ErrTooLarge
+		}
+		if _, err := Unpack(frame.Chunk, frame.Packed); err != nil {
+			return err
+		}
+		if !d.chunks.has(frame.Chunk) {
+			if err := d.chunks.put(frame.Chunk, frame.Packed); err != nil {
+				return err
+			}
+			d.imported[frame.Sum] = frame.Size
+		}
 	}
+	d.root = root
 	return nil
 }
