@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"fmt"
 	"io"
 	"strings"
 
@@ -42,14 +41,6 @@ func (b InBucket) Parcel(ctx context.Context, name string) (Parcel, error) {
 		return Parcel{}, err
 	}
 	return parseParcel(text)
-}
-
-// parseParcel lets a newer format be named as such, whatever else has changed in it.
-func parseParcel(text []byte) (parcel Parcel, err error) {
-	if err = json.Unmarshal(text, &parcel); err != nil && parcel.Root.Version <= snapshot.Version {
-		return parcel, fmt.Errorf("%w: its description cannot be read", snapshot.ErrDamaged)
-	}
-	return parcel, nil
 }
 
 // SetParcel writes one snapshot's parcel.

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"context"
 	"io"
-	"slices"
+	"sync"
 
 	"github.com/sbx/sbx/internal/filetree"
 	"github.com/sbx/sbx/internal/snapshot"
@@ -43,17 +43,24 @@ func (p Pull) From(ctx context.Context, place Place) error {
 			wanted[parcel.Packs[one.Pack]] = true
 		}
 	}
-	packs := slices.DeleteFunc(parcel.Packs, func(pack Blob) bool { return !wanted[pack] })
+	var packs []Blob
+	for _, pack := range parcel.Packs {
+		if wanted[pack] { // once, however often it is listed
+			packs, wanted[pack] = append(packs, pack), false
+		}
+	}
 
+	var running sync.WaitGroup
+	defer running.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	frames, toFrames := io.Pipe()
 	fetched := make(chan error, 1)
-	go func() {
-		err := p.fetch(ctx, place, packs, lacking, toFrames)
+	running.Go(func() {
+		err := p.fetch(ctx, &running, place, packs, lacking, toFrames)
 		fetched <- err
 		_ = toFrames.CloseWithError(err)
-	}()
+	})
 	err = p.Import(parcel.Root, frames)
 	_ = frames.Close()
 	select {
@@ -67,7 +74,7 @@ func (p Pull) From(ctx context.Context, place Place) error {
 }
 
 // fetch reads a few packs ahead of the one that it passes on.
-func (p Pull) fetch(ctx context.Context, place Place, packs []Blob, lacking map[filetree.Chunk]bool, to io.Writer) error {
+func (p Pull) fetch(ctx context.Context, running *sync.WaitGroup, place Place, packs []Blob, lacking map[filetree.Chunk]bool, to io.Writer) error {
 	type arrival struct {
 		content []byte
 		err     error
@@ -80,10 +87,11 @@ func (p Pull) fetch(ctx context.Context, place Place, packs []Blob, lacking map[
 	begun := 0
 	for i, pack := range packs {
 		for ; begun < min(i+parallelism, len(packs)); begun++ {
-			go func(at int) {
+			at := begun
+			running.Go(func() {
 				content, err := read(ctx, place, packs[at])
 				arrivals[at] <- arrival{content, err}
-			}(begun)
+			})
 		}
 		got := <-arrivals[i]
 		if got.err != nil {

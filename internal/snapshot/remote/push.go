@@ -10,10 +10,12 @@ import (
 	"io"
 	"io/fs"
 	"slices"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sbx/sbx/internal/filetree"
+	"github.com/sbx/sbx/internal/hint"
 	"github.com/sbx/sbx/internal/snapshot"
 )
 
@@ -71,7 +73,19 @@ func (p Push) To(ctx context.Context, place Place) (sent int64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	return sent + parcel.List.Size, place.SetParcel(ctx, p.Name, parcel)
+	if err = place.SetParcel(ctx, p.Name, parcel); err == nil && p.Repair {
+		_, _, err = open(ctx, place, p.Name)
+		err = unmended(err)
+	}
+	return sent + parcel.List.Size, err
+}
+
+// unmended explains damage that outlasts a repair: a registry ignores a blob that it thinks it has.
+func unmended(err error) error {
+	if !errors.Is(err, snapshot.ErrDamaged) {
+		return err
+	}
+	return hint.With(fmt.Errorf("%w, and sending it again has not replaced it", err), "have that blob deleted there, or push to another place")
 }
 
 func isMissing(err error) bool { return errors.Is(err, fs.ErrNotExist) }
@@ -109,7 +123,7 @@ func (p Push) findPacks(ctx context.Context, place Place) (map[filetree.Chunk]Bl
 }
 
 // sendLacking packs and sends the chunks that packOf lacks, and adds them to it.
-func (p Push) sendLacking(ctx context.Context, place Place, packOf map[filetree.Chunk]Blob) (sent int64, err error) {
+func (p Push) sendLacking(ctx context.Context, place Place, packOf map[filetree.Chunk]Blob) (_ int64, err error) {
 	lacking := slices.DeleteFunc(slices.Clone(p.Chunks), func(chunk filetree.Chunk) bool { return packOf[chunk] != Blob{} })
 	if len(lacking) == 0 {
 		return 0, nil
@@ -122,6 +136,7 @@ func (p Push) sendLacking(ctx context.Context, place Place, packOf map[filetree.
 	sending, ctx := errgroup.WithContext(ctx)
 	sending.SetLimit(parallelism)
 	var pack bytes.Buffer
+	var sent atomic.Int64
 	var done, first, next int64
 	total := filetree.Entry{Chunks: lacking}.Size()
 	for frame, failure := range snapshot.Frames(frames) {
@@ -139,17 +154,24 @@ func (p Push) sendLacking(ctx context.Context, place Place, packOf map[filetree.
 		for _, chunk := range lacking[first:next] {
 			packOf[chunk] = blob
 		}
-		sending.Go(func() error { return p.sendPack(ctx, place, blob, content) })
-		pack, first, sent = bytes.Buffer{}, next, sent+blob.Size
+		sending.Go(func() error { return p.sendPack(ctx, place, blob, content, &sent) })
+		pack, first = bytes.Buffer{}, next
 		p.Moved(done, total)
 	}
-	return sent, cmp.Or(sending.Wait(), err)
+	err = cmp.Or(sending.Wait(), err)
+	return sent.Load(), err
 }
 
 // sendPack finds the packs of a push that was interrupted, and so resumes it.
-func (p Push) sendPack(ctx context.Context, place Place, blob Blob, content []byte) error {
-	if has, err := place.Has(ctx, blob); err != nil || has && !p.Repair {
+func (p Push) sendPack(ctx context.Context, place Place, blob Blob, content []byte, sent *atomic.Int64) error {
+	had, err := place.Has(ctx, blob)
+	if err != nil || had && !p.Repair {
 		return err
 	}
-	return place.Put(ctx, blob, content)
+	sent.Add(blob.Size)
+	if err := place.Put(ctx, blob, content); err != nil || !had {
+		return err
+	}
+	_, err = read(ctx, place, blob)
+	return unmended(err)
 }

@@ -8,7 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
-	"net/netip"
+	"net/url"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -28,8 +28,9 @@ import (
 
 // A snapshot is an OCI artifact whose configuration is its parcel, and whose layers are its blobs.
 const (
-	parcelType = "application/vnd.sbx.snapshot.parcel.v1+json"
-	blobType   = "application/vnd.sbx.snapshot.blob.v1"
+	anyParcelType = "application/vnd.sbx.snapshot.parcel."
+	parcelType    = anyParcelType + "v1+json"
+	blobType      = "application/vnd.sbx.snapshot.blob.v1"
 )
 
 // InRegistry is a [Place] in one repository. Its names are tags, or for reading also digests.
@@ -54,24 +55,14 @@ func ParseRegistry(text string) (repository name.Repository, which string, err e
 
 // NewInRegistry connects when it is first used.
 func NewInRegistry(repository name.Repository, login sandbox.RegistryLogin, through http.RoundTripper) (*InRegistry, error) {
-	options := []remote.Option{remote.WithTransport(onlyTLS{through}), remote.WithUserAgent("sbx"), remote.WithAuth(authn.Anonymous)}
+	guarded := guard{through, isLoopback(&url.URL{Host: repository.RegistryStr()})}
+	options := []remote.Option{remote.WithTransport(guarded), remote.WithUserAgent("sbx"), remote.WithAuth(authn.Anonymous)}
 	if login != (sandbox.RegistryLogin{}) {
 		options[2] = remote.WithAuth(authn.FromConfig(authn.AuthConfig{Username: login.Username, Password: login.Password, IdentityToken: login.IdentityToken}))
 	}
 	puller, badPuller := remote.NewPuller(options...)
 	pusher, badPusher := remote.NewPusher(options...)
 	return &InRegistry{repository, puller, pusher}, errors.Join(badPuller, badPusher)
-}
-
-// onlyTLS undoes the library's fallback to plain HTTP for private addresses.
-type onlyTLS struct{ http.RoundTripper }
-
-func (t onlyTLS) RoundTrip(request *http.Request) (*http.Response, error) {
-	address, _ := netip.ParseAddr(request.URL.Hostname())
-	if request.URL.Scheme != "https" && !address.IsLoopback() && request.URL.Hostname() != "localhost" {
-		return nil, errors.New("only a registry on this machine may go without TLS")
-	}
-	return t.RoundTripper.RoundTrip(request)
 }
 
 func (r *InRegistry) explain(err error) error {
@@ -110,7 +101,8 @@ func (r *InRegistry) Parcel(ctx context.Context, which string) (Parcel, error) {
 		return Parcel{}, r.explain(err)
 	}
 	var manifest oci.Manifest
-	if json.Unmarshal(found.Manifest, &manifest) != nil || manifest.Config.MediaType != parcelType || manifest.Config.Size > maxParcel || manifest.Config.Digest.Validate() != nil {
+	if json.Unmarshal(found.Manifest, &manifest) != nil || !strings.HasPrefix(manifest.Config.MediaType, anyParcelType) ||
+		manifest.Config.Size > maxParcel || manifest.Config.Digest.Validate() != nil {
 		return Parcel{}, fmt.Errorf("%w, or %s is an image or a kit", snapshot.ErrDamaged, r.reference(which))
 	}
 	text, err := read(ctx, r, Blob{manifest.Config.Digest, manifest.Config.Size})

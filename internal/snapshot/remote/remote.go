@@ -7,7 +7,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
-	"errors"
+	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
@@ -62,6 +62,19 @@ type item struct {
 	Pack uint32
 }
 
+// parseParcel lets a newer format be named as such, whatever else has changed in it.
+func parseParcel(text []byte) (parcel Parcel, err error) {
+	var head struct{ Root struct{ Version int } }
+	if json.Unmarshal(text, &head) == nil && head.Root.Version > snapshot.Version {
+		return Parcel{Root: snapshot.Root{Version: head.Root.Version}}, nil
+	}
+	// Decoded, a row of tiny values takes many times its length.
+	if bytes.Count(text, []byte(",")) > len(text)/32+64 || json.Unmarshal(text, &parcel) != nil {
+		return Parcel{}, fmt.Errorf("%w: its description cannot be read", snapshot.ErrDamaged)
+	}
+	return parcel, nil
+}
+
 func (p Parcel) check() error {
 	if err := p.Root.Check(); err != nil {
 		return err
@@ -85,7 +98,8 @@ func read(ctx context.Context, place Place, blob Blob) ([]byte, error) {
 	}
 	defer source.Close()
 	content, err := io.ReadAll(io.LimitReader(source, blob.Size+1))
-	if err == nil && blobOf(content) != blob {
+	// A registry's client has an error of its own for a wrong digest.
+	if (err == nil || int64(len(content)) >= blob.Size) && blobOf(content) != blob {
 		err = fmt.Errorf("%w: its part %.19s is not what was pushed", snapshot.ErrDamaged, blob.Digest)
 	}
 	return content, err
@@ -103,12 +117,19 @@ func open(ctx context.Context, place Place, name string) (parcel Parcel, items [
 	if err != nil {
 		return parcel, nil, err
 	}
-	items = make([]item, len(list)/binary.Size(item{}))
-	err = binary.Read(bytes.NewReader(list), binary.BigEndian, items)
-	if slices.ContainsFunc(items, func(i item) bool {
-		return int(i.Pack) >= len(parcel.Packs) || i.Size == 0 || i.Size > filetree.MaxChunk
-	}) {
-		err = errors.Join(err, fmt.Errorf("%w: its list of chunks is malformed", snapshot.ErrDamaged))
-	}
+	items, err = parseList(list, len(parcel.Packs))
 	return parcel, items, err
+}
+
+func parseList(list []byte, packs int) ([]item, error) {
+	size := binary.Size(item{})
+	items := make([]item, 0, len(list)/size)
+	for text := range slices.Chunk(list, size) {
+		var one item
+		if _, err := binary.Decode(text, binary.BigEndian, &one); err != nil || int64(one.Pack) >= int64(packs) || one.Size == 0 || one.Size > filetree.MaxChunk {
+			return nil, fmt.Errorf("%w: its list of chunks is malformed", snapshot.ErrDamaged)
+		}
+		items = append(items, one)
+	}
+	return items, nil
 }
