@@ -135,6 +135,8 @@ func (s *Store) makeRoom(added Artifact, limits Limits) ([]Artifact, error) {
 	}
 	switch size := func(bytes int64) string { return units.BytesSize(float64(max(bytes, 0))) }; {
 	case err != nil:
+	case added.Bytes < 0:
+		err = fmt.Errorf("%w: the file's size is not known", ErrRefused)
 	case len(others) >= limits.Count:
 		err = fmt.Errorf("%w: a sandbox may publish %d artifacts; pack several files into one, or reuse a name", ErrRefused, limits.Count)
 	case added.Bytes > left:
