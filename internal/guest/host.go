@@ -19,17 +19,21 @@ import (
 func askHost(route string, body io.Reader, size int64, patience time.Duration) (string, error) {
 	conn, err := net.Dial("tcp", fmt.Sprint("127.0.0.1:", protocol.ProxyPort))
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("reach the sbx daemon: %w", err)
 	}
 	defer conn.Close()
 	_ = conn.SetDeadline(time.Now().Add(patience))
+	return post(conn.(*net.TCPConn), route, body, size)
+}
+
+func post(conn *net.TCPConn, route string, body io.Reader, size int64) (string, error) {
 	// HTTP/1.0 by hand, since net/http would double the guest's size.
 	if _, err := fmt.Fprintf(conn, "POST http://%s%s HTTP/1.0\r\nContent-Length: %d\r\n\r\n", protocol.GatewayHost, route, size); err != nil {
 		return "", err
 	}
 	go func() { // a refusal comes before the body has gone
 		if _, err := io.CopyN(conn, body, size); err != nil {
-			_ = conn.(*net.TCPConn).CloseWrite()
+			_ = conn.CloseWrite()
 		}
 	}()
 	answer, err := io.ReadAll(io.LimitReader(conn, 64<<10))
@@ -38,7 +42,8 @@ func askHost(route string, body io.Reader, size int64, patience time.Duration) (
 	case text == "" && head == "":
 		return "", cmp.Or(err, errors.New("the sbx daemon did not answer; on the host, check: sbx daemon status"))
 	case !strings.HasPrefix(head[min(len(head), len("HTTP/1.x ")):], "200"):
-		return "", errors.New(text)
+		status, _, _ := strings.Cut(head, "\r\n")
+		return "", errors.New(cmp.Or(text, "the sbx daemon answered: "+status))
 	}
 	return text, nil
 }

@@ -13,6 +13,7 @@ import (
 	"path"
 	"strings"
 	"syscall"
+	"unicode/utf8"
 
 	"github.com/sbx/sbx/internal/filecopy"
 	"github.com/sbx/sbx/internal/guest/account"
@@ -21,6 +22,8 @@ import (
 
 // storeMark tells a folder whose notes were all deleted from one that was lost.
 const storeMark = ".sbx-store"
+
+var errNoNote = errors.New("it is no plain file, or too large")
 
 // serveNotes runs as root among the agent's files, so it follows no link out of the volume.
 func serveNotes(volume string, conn io.ReadWriter) error {
@@ -71,7 +74,7 @@ func readNotes(folder *os.Root, request protocol.NotesRequest) (protocol.Notes, 
 			return fmt.Errorf("it holds more than %d files", request.MaxCount)
 		}
 		content, err := readNote(folder, name, min(request.MaxNote, room))
-		if err != nil {
+		if err != nil || !utf8.ValidString(name) { // JSON would give it another name
 			found.Unread = append(found.Unread, name)
 		} else {
 			found.Notes[name], room = content, room-int64(len(content))
@@ -87,14 +90,22 @@ func readNote(folder *os.Root, name string, limit int64) ([]byte, error) {
 		return nil, err
 	}
 	if !info.Mode().IsRegular() || info.Size() > limit {
-		return nil, errors.New("it is no plain file, or too large")
+		return nil, errNoNote
 	}
 	file, err := folder.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, limit))
+	// The agent may have replaced it, or added to it, meanwhile.
+	if opened, err := file.Stat(); err != nil || !opened.Mode().IsRegular() {
+		return nil, errNoNote
+	}
+	content, err := io.ReadAll(io.LimitReader(file, limit+1))
+	if int64(len(content)) > limit {
+		return nil, errNoNote
+	}
+	return content, err
 }
 
 func writeNotes(folder *os.Root, request protocol.NotesRequest) (done protocol.Notes, err error) {
@@ -107,6 +118,9 @@ func writeNotes(folder *os.Root, request protocol.NotesRequest) (done protocol.N
 		if isAsRead(folder, edit, request.MaxNote) && editNote(folder, edit, owner) == nil {
 			done.Applied = append(done.Applied, i)
 		}
+	}
+	if mark, err := folder.Lstat(storeMark); err == nil && mark.IsDir() {
+		_ = folder.RemoveAll(storeMark) // putNote reports what is left
 	}
 	return done, errors.Join(folder.Chown(".", owner.UID, owner.GID), putNote(folder, storeMark, nil, owner))
 }

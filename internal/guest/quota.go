@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -24,6 +25,7 @@ func measure(folder string) (found protocol.Measure, _ error) {
 	if err != nil {
 		return found, err
 	}
+	folder = resolveFolder(folder)
 	stamp := fnv.New64a()
 	_ = filepath.WalkDir(folder, func(name string, entry fs.DirEntry, err error) error {
 		var stat syscall.Stat_t
@@ -45,32 +47,38 @@ func measure(folder string) (found protocol.Measure, _ error) {
 
 // withinQuota counts what a copy adds to the folder, less the files that it replaces.
 func withinQuota(quota protocol.Quota) func(path string, size int64) error {
-	used := sync.OnceValue(func() int64 {
-		found, _ := measure(quota.Folder)
-		return found.Bytes
-	})
+	folder := resolveFolder(quota.Folder)
+	before := sync.OnceValues(func() (protocol.Measure, error) { return measure(folder) })
 	var added int64
 	return func(name string, size int64) error {
-		if name = resolveExisting(name); !inAny(name, resolveExisting(quota.Folder)) {
+		if name = filepath.Join(resolveFolder(filepath.Dir(name)), filepath.Base(name)); !inAny(name, folder) {
 			return nil
+		}
+		// At the first file, since the copy's draft lies in the folder too.
+		used, err := before()
+		if err != nil {
+			return fmt.Errorf("measure %s for its quota: %w", quota.Folder, err)
 		}
 		if old, err := os.Lstat(name); err == nil && old.Mode().IsRegular() {
 			size -= old.Size()
 		}
-		if added += size; added <= 0 || used()+added <= quota.Bytes {
+		left := max(quota.Bytes-used.Bytes, 0)
+		if added += min(size, math.MaxInt64-max(added, 0)); added <= left {
 			return nil
 		}
 		human := func(bytes int64) string { return units.BytesSize(float64(bytes)) }
 		return hint.With(fmt.Errorf("the upload is past the workspace's quota of %s, so none of it was kept: %s is used and %s is left, and it needs at least %s",
-			human(quota.Bytes), human(used()), human(max(quota.Bytes-used(), 0)), human(added)), "remove some files there, or send less")
+			human(quota.Bytes), human(used.Bytes), human(left), human(added)), "remove some files there, or send less")
 	}
 }
 
-// resolveExisting resolves the links in as much of name's folder as exists.
-func resolveExisting(name string) string {
-	folder, err := filepath.EvalSymlinks(filepath.Dir(name))
-	if err != nil {
-		folder = resolveExisting(filepath.Dir(name))
+// resolveFolder resolves the links in as much of folder as exists.
+func resolveFolder(folder string) string {
+	if resolved, err := filepath.EvalSymlinks(folder); err == nil {
+		return resolved
 	}
-	return filepath.Join(folder, filepath.Base(name))
+	if parent := filepath.Dir(folder); parent != folder {
+		return filepath.Join(resolveFolder(parent), filepath.Base(folder))
+	}
+	return folder
 }

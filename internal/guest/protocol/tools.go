@@ -13,8 +13,9 @@ const (
 	ToolDial = "dial"
 	// ToolLinkSkills takes an agent's folder of skills, and "whole" or "each".
 	ToolLinkSkills = "link-skills"
-	// ToolScan and ToolApply speak the exchanges of package filetree on their standard streams.
-	ToolScan  = "scan"
+	// ToolScan reads the files, and speaks as package filetree does on its standard streams.
+	ToolScan = "scan"
+	// ToolApply makes the files, and speaks likewise.
 	ToolApply = "apply"
 	// ToolNotes reads a [NotesRequest] and writes a [Notes], as JSON.
 	ToolNotes = "notes"

@@ -21,7 +21,8 @@ const firstFreeID = 20000
 
 // ensureAccounts adds the groups and users that are missing. None gets sudo.
 func (s *system) ensureAccounts(wanted protocol.Accounts) error {
-	if len(wanted.Users)+len(wanted.Groups) == 0 {
+	shares := wanted.RunAs != "" && wanted.RunAs != account.Agent && wanted.RunAs != "root"
+	if len(wanted.Users)+len(wanted.Groups) == 0 && !shares {
 		return nil
 	}
 	users, unreadUsers := account.ReadTable(s.resolve("/etc/passwd"))
@@ -35,7 +36,7 @@ func (s *system) ensureAccounts(wanted protocol.Accounts) error {
 			return err
 		}
 	}
-	var added []string
+	var added account.Table
 	for _, user := range numberedFirst(wanted.Users) {
 		if users.Index(account.FieldName, user.Name) < 0 {
 			groups, _ = withEntry(groups, protocol.Account{Name: user.Name}, "") // only a chosen number can clash
@@ -43,25 +44,28 @@ func (s *system) ensureAccounts(wanted protocol.Accounts) error {
 			if users, err = withEntry(users, user, own, "", "/home/"+user.Name, s.shell()); err != nil {
 				return err
 			}
-			added = append(added, user.Name)
-		}
-		if user.Name == wanted.RunAs {
-			user.Groups = append(slices.Clone(user.Groups), account.Agent)
+			added = append(added, users[len(users)-1])
 		}
 		if err := join(groups, user); err != nil {
 			return err
 		}
 	}
-	if err := errors.Join(s.write("/etc/group", groups.String(), 0o644), s.write("/etc/passwd", users.String(), 0o644)); err != nil {
-		return err
-	}
-	for _, name := range added {
-		if err := errors.Join(s.ensureShadowEntry(name), s.makeHome(name)); err != nil {
+	if shares {
+		if err := join(groups, protocol.Account{Name: wanted.RunAs, Groups: []string{account.Agent}}); err != nil {
 			return err
 		}
 	}
-	if wanted.RunAs == "" || wanted.RunAs == account.Agent || wanted.RunAs == "root" {
-		return nil
+	if err := s.write("/etc/group", groups.String(), 0o644); err != nil {
+		return err
+	}
+	for _, user := range added {
+		if err := errors.Join(s.ensureShadowEntry(user[account.FieldName]), s.makeHome(user)); err != nil {
+			return err
+		}
+	}
+	// The users' entries come last: they are what says that the rest is done.
+	if err := s.write("/etc/passwd", users.String(), 0o644); err != nil || !shares {
+		return err
 	}
 	return s.shareWithGroup()
 }
@@ -100,12 +104,15 @@ func join(groups account.Table, user protocol.Account) error {
 	return nil
 }
 
-func (s *system) makeHome(name string) error {
-	user, err := account.Lookup(s.root, name)
-	if home := s.resolve(user.Home); err == nil && !s.isHosts(home) && !s.exists(user.Home) {
-		err = errors.Join(os.MkdirAll(home, 0o750), os.Lchown(home, user.UID, user.GID))
+func (s *system) makeHome(user []string) error {
+	name := "/home/" + user[account.FieldName]
+	home := s.resolve(name)
+	if s.isHosts(home) || s.exists(name) {
+		return nil
 	}
-	return err
+	uid, badUID := strconv.Atoi(user[account.FieldID])
+	gid, badGID := strconv.Atoi(user[account.FieldGID])
+	return errors.Join(badUID, badGID, os.MkdirAll(home, 0o750), os.Lchown(home, uid, gid))
 }
 
 // shareWithGroup lets agent's group do what agent may in its home and volumes.
