@@ -32,7 +32,25 @@ need_seaweedfs() {
 	export PATH=$folder/bin:$PATH
 }
 
+# need_sdk installs the npm SDK that e2e/testdata/sdk pins, and exports its folder.
+need_sdk() {
+	local pinned folder
+	pinned=$(dirname "${BASH_SOURCE[0]}")/../e2e/testdata/sdk
+	folder=${XDG_CACHE_HOME:-$HOME/.cache}/sbx-dev/sdk-$(cksum <"$pinned/package-lock.json" | cut -d' ' -f1)
+	if [ ! -e "$folder/installed" ]; then
+		have npm || need_packages nodejs npm
+		say "Installing Anthropic's TypeScript SDK in $folder"
+		mkdir -p "$folder"
+		cp "$pinned/package.json" "$pinned/package-lock.json" "$folder"
+		(cd "$folder" && npm ci --ignore-scripts --no-audit --no-fund --no-update-notifier >&2) ||
+			fail "could not install the SDK" "fix the problem that npm reported above, then try again"
+		touch "$folder/installed"
+	fi
+	export SBX_TEST_SDK=$folder
+}
+
 need_tools() {
+	need_sdk
 	need_seaweedfs
 	need_goreleaser
 	need_tool cosign 3.0.4 github.com/sigstore/cosign/v3/cmd/cosign

@@ -38,6 +38,7 @@ func (s *Service) reviseKits(ctx context.Context, a *agentRecord, body AgentRequ
 		}
 	}
 	sources, stored := make([]kit.Source, len(a.Kits)), map[string]string{}
+	a.KitDigests = map[string]string{}
 	for i, reference := range a.Kits {
 		field := item("kits", i)
 		err := checkText(field, reference, 1, 2048)
@@ -54,7 +55,7 @@ func (s *Service) reviseKits(ctx context.Context, a *agentRecord, body AgentRequ
 		}
 		if !slices.Contains(kit.Builtins(), reference) {
 			encoded, _ := json.Marshal(sources[i]) // it has only text and bytes
-			stored[reference] = fmt.Sprintf("%x", sha256.Sum256(encoded))
+			stored[reference], a.KitDigests[reference] = fmt.Sprintf("%x", sha256.Sum256(encoded)), sources[i].Digest()
 		}
 	}
 	a.Stored = stored

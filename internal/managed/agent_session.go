@@ -94,6 +94,9 @@ func (t ToolSwitch) policy() session.Policy {
 
 func (a AgentSettings) config() session.Config {
 	c := session.Config{Model: a.Model.ID, Effort: cmp.Or(a.Model.Effort, &Choice{}).Type, System: *cmp.Or(a.System, new(""))}
+	if c.Model == "default" { // the API requires a name, where the kit's agent has a choice of its own
+		c.Model = ""
+	}
 	for _, skill := range a.Skills {
 		c.Skills = append(c.Skills, skill.SkillID)
 	}

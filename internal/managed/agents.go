@@ -17,6 +17,8 @@ type Agent struct {
 	// Kits holds references: the agent's kit, then the mixins.
 	Kits    []string          `json:"kits"`
 	KitArgs map[string]string `json:"kit_args"`
+	// KitDigests identifies, by reference, the bytes of each kit that is not built in.
+	KitDigests map[string]string `json:"kit_digests"`
 }
 
 // AgentRequest creates or updates an agent. An update keeps what it leaves out.

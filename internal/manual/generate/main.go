@@ -1,4 +1,4 @@
-// Command generate writes the command reference into ./docs, for `make docs`.
+// Command generate writes the command reference and the table of SDK routes into ./docs, for `make docs`.
 package main
 
 import (
@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/sbx/sbx/internal/cli"
+	"github.com/sbx/sbx/internal/managed"
 	"github.com/sbx/sbx/internal/manual"
 )
 
@@ -18,7 +19,9 @@ func main() {
 	if err := os.Mkdir(folder, 0o755); err != nil {
 		log.Fatal(err)
 	}
-	for path, page := range manual.Markdown(manual.Read(cli.Commands())) {
+	pages := manual.Markdown(manual.Read(cli.Commands()))
+	pages["sdk-coverage.md"] = managed.Coverage()
+	for path, page := range pages {
 		if err := os.WriteFile(filepath.Join("docs", path), []byte(page), 0o644); err != nil {
 			log.Fatal(err)
 		}
