@@ -3,14 +3,13 @@ package managed
 import (
 	"cmp"
 	"encoding/json"
-	"regexp"
 	"slices"
 )
 
 const maxName, maxDescription, maxSystem, maxSkills = 256, 2048, 100_000, 64
 
 // A model's name is an argument of a command, and a value in TOML.
-var modelName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._:/@\[\]-]{0,255}$`)
+var isModelName = matcher(256, `^[A-Za-z0-9][A-Za-z0-9._:/@\[\]-]*$`)
 
 // AgentSettings is what an agent and a session's copy of it have in common.
 type AgentSettings struct {
@@ -137,7 +136,7 @@ func (m *AgentModel) patch(field string, raw json.RawMessage) error {
 	switch {
 	case sent.ID == "":
 		return invalid(field, "it is required")
-	case !modelName.MatchString(sent.ID):
+	case !isModelName(sent.ID):
 		return invalid(field, "a model's name starts with a letter or digit, and has up to 256 of those and . _ : / @ [ ] -")
 	case sent.InferenceGeo != "":
 		return invalid(field+".inference_geo", "the kit's agent makes the model's requests, and sbx cannot choose their region; leave it out")

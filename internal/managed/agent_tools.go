@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -20,9 +19,9 @@ const (
 
 var (
 	// A name becomes part of mcp__SERVER__TOOL, in arguments and as a bare key in TOML.
-	toolName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9-]*(_[A-Za-z0-9-]+)*$`)
+	isToolName = matcher(128, `^[A-Za-z0-9][A-Za-z0-9-]*(_[A-Za-z0-9-]+)*$`)
 	// An agent would expand ${NAME} in a URL, and quotes would end it.
-	plainURL = regexp.MustCompile(`^[A-Za-z0-9._~:/?@!&()*+,;=%\[\]-]{1,2048}$`)
+	isPlainURL = matcher(2048, `^[A-Za-z0-9._~:/?@!&()*+,;=%\[\]-]+$`)
 )
 
 // AgentTool is the built-in toolset, an MCP server's toolset or a custom tool.
@@ -61,7 +60,7 @@ type MCPServer struct {
 }
 
 func checkToolName(field, name string) error {
-	if len(name) > 128 || !toolName.MatchString(name) {
+	if !isToolName(name) {
 		return invalid(field, "it is 1 to 128 letters, digits, hyphens and single underscores, with no hyphen first and no underscore at either end")
 	}
 	return nil
@@ -189,7 +188,7 @@ func readServer(field string, raw json.RawMessage) (server MCPServer, err error)
 // host returns HOST:PORT as a rule that matches nothing else, or "" if the URL is unfit.
 func (m MCPServer) host() string {
 	address, err := url.Parse(m.URL)
-	if err != nil || address.User != nil || !plainURL.MatchString(m.URL) {
+	if err != nil || address.User != nil || !isPlainURL(m.URL) {
 		return ""
 	}
 	port, known := map[string]uint16{"http": 80, "https": 443}[address.Scheme]

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -17,9 +16,9 @@ const maxHosts, maxPackages, maxVariables, leastSandboxMemory = 256, 256, 256, 6
 
 var (
 	// A package is quoted for the shell. It must not pass for an option, or hold a kit's placeholder.
-	packageName  = regexp.MustCompile(`^[A-Za-z0-9@][A-Za-z0-9 @._:/=<>!~^*+,|#\[\]-]{0,255}$`)
-	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,255}$`)
-	imageName    = regexp.MustCompile(`^([A-Za-z0-9][A-Za-z0-9._:/@-]{0,511})?$`)
+	isPackageName  = matcher(256, `^[A-Za-z0-9@][A-Za-z0-9 @._:/=<>!~^*+,|#\[\]-]*$`)
+	isVariableName = matcher(256, `^[A-Za-z_][A-Za-z0-9_]*$`)
+	isImageName    = matcher(512, `^([A-Za-z0-9][A-Za-z0-9._:/@-]*)?$`)
 )
 
 // EnvironmentConfig is always of the type cloud: the daemon runs the sandbox.
@@ -93,7 +92,7 @@ func (c *EnvironmentConfig) patch(raw json.RawMessage) error {
 		case len(*names) > 0 && c.Networking.confined() && !*c.Networking.AllowPackageManagers:
 			return invalid(field, "it could not be fetched; set config.networking.allow_package_managers to true")
 		}
-		if i := slices.IndexFunc(*names, func(name string) bool { return !packageName.MatchString(name) }); i >= 0 {
+		if i := slices.IndexFunc(*names, func(name string) bool { return !isPackageName(name) }); i >= 0 {
 			return invalid(item(field, i), "it is a package's name, with a version if you wish, of up to 256 characters and no option, quote or $")
 		}
 	}
@@ -136,7 +135,7 @@ func (n *Networking) patch(field string, raw json.RawMessage) error {
 
 func (s EnvironmentSandbox) check() error {
 	switch {
-	case !imageName.MatchString(s.Template):
+	case !isImageName(s.Template):
 		return invalid("sandbox.template", "it is the name of an image")
 	case s.CPUs < 0:
 		return invalid("sandbox.cpus", "it cannot be negative")
@@ -146,7 +145,7 @@ func (s EnvironmentSandbox) check() error {
 		return invalid("sandbox.variables", "it has more than the limit of %d variables", maxVariables)
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Variables)) {
-		if !variableName.MatchString(name) {
+		if !isVariableName(name) {
 			return invalid("sandbox.variables", "%.100q is not a name of letters, digits and underscores", name)
 		} else if err := checkText("sandbox.variables."+name, s.Variables[name], 0, 32<<10); err != nil {
 			return err
