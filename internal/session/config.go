@@ -75,6 +75,9 @@ type Server struct {
 	Tools   map[string]Policy `json:"tools,omitempty"`
 }
 
+// maxArgumentBytes stays under what Linux allows for one argument or variable.
+const maxArgumentBytes = 120 << 10
+
 // Check says what an adapter could not enforce.
 func (c Config) Check(adapter Adapter) error {
 	if adapter == Claude {
@@ -90,6 +93,9 @@ func (c Config) Check(adapter Adapter) error {
 		if err := check(name, c.Builtin[name]); err != nil && c.Builtin != nil {
 			return err
 		}
+	}
+	if len(tomlString(c.System)) > maxArgumentBytes {
+		return fmt.Errorf("the %s adapter takes a system prompt of at most %d KiB", adapter, maxArgumentBytes>>10)
 	}
 	if len(c.Custom) > 0 {
 		return refuse("custom tools")
