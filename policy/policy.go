@@ -30,7 +30,9 @@ type Source string
 const (
 	SourceLocal Source = "local"
 	SourceKit   Source = "kit"
-	SourceOrg   Source = "org"
+	// SourceAPI is a client of the API. Like a kit, it reaches no private address by a name.
+	SourceAPI Source = "api"
+	SourceOrg Source = "org"
 )
 
 // Rule allows or denies the targets that match any of its resources.

@@ -162,6 +162,9 @@ func (g *Gateway) plan(ctx context.Context, rt *route) *refusal {
 	if len(addrs) == 0 {
 		return nil
 	}
+	if slices.ContainsFunc(addrs, func(addr netip.Addr) bool { return network.reserves(addr, rt.target.Port) }) {
+		return reserved(rt.target)
+	}
 	if rt.pinned = pinned; pinned || !slices.ContainsFunc(addrs, func(addr netip.Addr) bool { return !addr.IsLoopback() }) {
 		rt.via = hop.Proxy{}
 	}

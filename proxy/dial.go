@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"slices"
 	"time"
 )
 
@@ -57,6 +58,12 @@ func (g *Gateway) dialUpstream(owner context.Context, rt *route) (net.Conn, erro
 func (g *Gateway) dial(owner context.Context, addrs []netip.Addr, port uint16) (net.Conn, error) {
 	if owner.Err() != nil {
 		return nil, context.Cause(owner)
+	}
+	// A client can put off the dial until long after its route was admitted.
+	if network, err := g.proxy.config.Network(); err != nil {
+		return nil, errors.New("the network settings could not be read")
+	} else if slices.ContainsFunc(addrs, func(addr netip.Addr) bool { return network.reserves(addr, port) }) {
+		return nil, errReserved
 	}
 	ctx, cancel := context.WithTimeout(owner, dialTimeout)
 	defer cancel()

@@ -52,6 +52,12 @@ type Network struct {
 	// Roots verifies upstream hosts; nil means the system's. Connections are
 	// reused only while the pointer stays the same.
 	Roots *x509.CertPool
+	// Reserved, if set, picks out the addresses that no rule opens.
+	Reserved func(netip.AddrPort) bool
+}
+
+func (n Network) reserves(addr netip.Addr, port uint16) bool {
+	return n.Reserved != nil && n.Reserved(netip.AddrPortFrom(addr, port))
 }
 
 // Sandbox is what a [Gateway] knows of its sandbox. Its functions are asked

@@ -36,6 +36,7 @@ const (
 	kindUninspectable = "uninspectable"
 	kindMisdirected   = "misdirected"
 	kindLimit         = "limit"
+	kindReserved      = "reserved"
 	kindError         = "error"
 )
 
@@ -124,6 +125,12 @@ func publicText(err error) string {
 func uninspectable(t policy.Target) *refusal {
 	return forbidden(t, policy.Decision{Kind: kindUninspectable, Reason: "each request to this host must be read, and the connection is neither TLS nor HTTP/1"},
 		"Limit the host's HTTP rules to its web ports, as in example.com:443, and allow this port by a rule of its own.")
+}
+
+var errReserved = errors.New("sbx serves its own API there")
+
+func reserved(t policy.Target) *refusal {
+	return forbidden(t, policy.Decision{Kind: kindReserved, Reason: errReserved.Error()}, "No rule opens it to a sandbox.")
 }
 
 func unmediated(t policy.Target) *refusal {

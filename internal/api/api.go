@@ -1,11 +1,13 @@
-// Package api defines the daemon's /v1 HTTP API and the client that the
-// command line uses. Bodies are JSON. Long operations answer with one [Event]
+// Package api defines the daemon's /v1 HTTP API, and extends package client with
+// all that the command line needs. Bodies are JSON. Long operations answer with one [Event]
 // a line, and are undone if the client leaves first.
 package api
 
 import (
 	"errors"
 	"time"
+
+	"github.com/sbx/sbx/client"
 )
 
 // Version changes when a client and a daemon could no longer understand each other.
@@ -34,20 +36,10 @@ type Daemon struct {
 }
 
 // Error is the body of every failed request.
-type Error struct {
-	Code    Code   `json:"code"`
-	Message string `json:"message"`
-	// Next is what the user can do about it.
-	Next string `json:"hint,omitempty"`
-}
-
-func (e *Error) Error() string { return e.Message }
-
-// Hint returns the next step.
-func (e *Error) Hint() string { return e.Next }
+type Error = client.Error
 
 // Code is the kind of an [Error].
-type Code string
+type Code = string
 
 // The kinds of [Error].
 const (
@@ -60,6 +52,10 @@ const (
 	CodeNotExecutable   Code = "not_executable"
 	CodeVersion         Code = "version_mismatch"
 	CodeUnsupported     Code = "unsupported"
+	CodeUnauthorized    Code = "unauthorized"
+	CodeForbidden       Code = "forbidden"
+	CodeLimit           Code = "over_limit"
+	CodeUnavailable     Code = "unavailable"
 	CodeFailed          Code = "failed"
 )
 

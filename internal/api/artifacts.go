@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 
+	"github.com/sbx/sbx/client"
 	"github.com/sbx/sbx/internal/artifact"
 )
 
@@ -14,20 +15,12 @@ func (c *Client) Artifacts(ctx context.Context, sandbox string) ([]artifact.Arti
 	return call[[]artifact.Artifact](ctx, c, http.MethodGet, "/v1/artifacts?sandbox="+url.QueryEscape(sandbox), nil)
 }
 
-func artifactPath(a artifact.Artifact) string {
-	return "/v1/artifacts/" + url.PathEscape(a.SandboxID) + "/" + url.PathEscape(a.ID)
-}
-
 // ArtifactContent returns what the sandbox published, which is untrusted.
 func (c *Client) ArtifactContent(ctx context.Context, a artifact.Artifact) (io.ReadCloser, error) {
-	response, err := c.send(ctx, http.MethodGet, artifactPath(a), nil, http.Header{})
-	if err != nil {
-		return nil, err
-	}
-	return response.Body, nil
+	return c.public.OpenArtifact(ctx, client.Artifact{SandboxID: a.SandboxID, ID: a.ID})
 }
 
 // RemoveArtifact deletes one.
 func (c *Client) RemoveArtifact(ctx context.Context, a artifact.Artifact) error {
-	return c.do(ctx, http.MethodDelete, artifactPath(a), nil, nil)
+	return c.public.RemoveArtifact(ctx, client.Artifact{SandboxID: a.SandboxID, ID: a.ID})
 }

@@ -2,7 +2,10 @@ package api
 
 import (
 	"encoding/json"
+	"net/http"
 	"net/url"
+
+	"github.com/sbx/sbx/internal/upstream"
 )
 
 const (
@@ -11,6 +14,18 @@ const (
 	// KeyHeader names the API key of a request. Only `sbx serve` sets it.
 	KeyHeader = "Sbx-Key"
 )
+
+// Describe sets the headers that tell the daemon of its client. caller may be nil.
+func Describe(header http.Header, caller *Caller, proxy upstream.Variables) {
+	header.Set(VersionHeader, Version)
+	if proxy != (upstream.Variables{}) {
+		variables, _ := json.Marshal(proxy) // only strings
+		header.Set(ProxyHeader, url.QueryEscape(string(variables)))
+	}
+	if caller != nil {
+		header.Set(CallerHeader, caller.Header())
+	}
+}
 
 // Header returns the value of [CallerHeader].
 func (c Caller) Header() string {

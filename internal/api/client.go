@@ -1,7 +1,6 @@
 package api
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 
+	"github.com/sbx/sbx/client"
 	"github.com/sbx/sbx/internal/hint"
 	"github.com/sbx/sbx/internal/upstream"
 	"github.com/sbx/sbx/sandbox"
@@ -21,6 +21,7 @@ var ErrDisconnected = errors.New("lost the connection to the daemon")
 
 // Client calls a daemon. It is safe for concurrent use.
 type Client struct {
+	public    client.Client
 	transport *http.Transport
 	// OnBuild, if set, is given the daemon's [BuildHeader] with each answer.
 	OnBuild func(build string)
@@ -34,10 +35,12 @@ type Client struct {
 
 // NewClient returns a client that connects with dial when it needs to.
 func NewClient(dial func(context.Context) (net.Conn, error)) *Client {
-	return &Client{transport: &http.Transport{
+	c := &Client{transport: &http.Transport{
 		DialContext:        func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
 		DisableCompression: true,
 	}}
+	c.public = client.Client{URL: "http://sbx", Transport: handshaking{c}}
+	return c
 }
 
 // Close drops idle connections.
@@ -120,47 +123,25 @@ func (c *Client) upgrade(ctx context.Context, path string) (io.ReadWriteCloser, 
 }
 
 func (c *Client) send(ctx context.Context, method, path string, body any, header http.Header) (*http.Response, error) {
-	payload, isStream := body.(io.Reader)
-	if body != nil && !isStream {
-		encoded, err := json.Marshal(body)
-		if err != nil {
-			return nil, err
-		}
-		payload = bytes.NewReader(encoded)
-		header.Set("Content-Type", "application/json")
-	}
-	request, err := http.NewRequestWithContext(ctx, method, "http://sbx"+path, payload)
-	if err != nil {
-		return nil, err
-	}
-	header.Set(VersionHeader, Version)
-	if c.Proxy != (upstream.Variables{}) {
-		variables, _ := json.Marshal(c.Proxy) // only strings
-		header.Set(ProxyHeader, url.QueryEscape(string(variables)))
-	}
+	return c.public.Do(ctx, method, path, body, header)
+}
+
+// handshaking adds what only the command line has to say, and to hear.
+type handshaking struct{ *Client }
+
+func (c handshaking) RoundTrip(request *http.Request) (*http.Response, error) {
+	Describe(request.Header, c.Caller, c.Proxy)
 	if c.SSHAgent != "" {
-		header.Set(SSHAgentHeader, url.QueryEscape(c.SSHAgent))
+		request.Header.Set(SSHAgentHeader, url.QueryEscape(c.SSHAgent))
 	}
-	if c.Caller != nil {
-		header.Set(CallerHeader, c.Caller.Header())
-	}
-	request.Header = header
 	response, err := c.transport.RoundTrip(request)
 	if err != nil {
-		return nil, disconnected(ctx, err)
+		return nil, disconnected(request.Context(), err)
 	}
 	if c.OnBuild != nil {
 		c.OnBuild(response.Header.Get(BuildHeader))
 	}
-	if response.StatusCode < http.StatusMultipleChoices {
-		return response, nil
-	}
-	defer response.Body.Close()
-	failure := new(Error)
-	if json.NewDecoder(response.Body).Decode(failure) != nil || failure.Message == "" {
-		return nil, &Error{CodeFailed, "the daemon answered " + response.Status, "it may be an older build; run: sbx daemon restart"}
-	}
-	return nil, failure
+	return response, nil
 }
 
 func disconnected(ctx context.Context, err error) error {

@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"strconv"
 
 	"github.com/sbx/sbx/internal/filecopy"
 	"github.com/sbx/sbx/sandbox"
@@ -35,10 +34,5 @@ func (c *Client) CopyIn(ctx context.Context, name, path, as string, archive io.R
 // CopyOut returns a tar archive of the sandbox's making, for [filecopy.Unpack].
 // It ends once a sandbox that was stopped has stopped again.
 func (c *Client) CopyOut(ctx context.Context, name, path string, follow bool) (io.ReadCloser, error) {
-	query := url.Values{"path": {path}, "follow": {strconv.FormatBool(follow)}}
-	response, err := c.send(ctx, http.MethodGet, sandboxPath(name)+"/files?"+query.Encode(), nil, http.Header{})
-	if err != nil {
-		return nil, err
-	}
-	return response.Body, nil
+	return c.public.CopyOut(ctx, name, path, follow)
 }

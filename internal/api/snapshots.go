@@ -71,7 +71,7 @@ func (c *Client) CreateSnapshot(ctx context.Context, name string, request Snapsh
 
 // RemoveSnapshot deletes one. Sandboxes that were made from it do not need it.
 func (c *Client) RemoveSnapshot(ctx context.Context, name string) error {
-	return c.do(ctx, http.MethodDelete, snapshotPath(name), nil, nil)
+	return c.public.RemoveSnapshot(ctx, name)
 }
 
 // SnapshotChunks lists a snapshot's chunks, for [Client.ExportChunks].

@@ -65,6 +65,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newSetupCommand(a), newSSHCommand(a), newSkillsCommand(a),
 		newEnvCommand(a), newSyncCommand(a), newSnapshotCommand(a), newForkCommand(a), newTTLCommand(a), newArtifactCommand(a), newMemoryCommand(a),
 		newDiagnoseCommand(a), newTuiCommand(a), newCompletionCommand(a),
+		newServeCommand(a), newAPIKeyCommand(a),
 		newSettingsCommand(a), newOrgCommand(a), newDaemonCommand(a), newVersionCommand(a),
 	)
 	root.AddCommand(cloudCommands("attach", "move", "schedule", "volume")...)

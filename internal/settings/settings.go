@@ -226,6 +226,7 @@ func (s *Settings) Hosts() map[string]netip.Addr { return maps.Clone(s.hosts) }
 // Watcher follows the user's and the administrator's files for a long-running
 // process. It is safe for concurrent use.
 type Watcher struct {
+	path    string
 	file    *atomicfile.Watcher[*Settings]
 	orgFile *fixedWatcher
 
@@ -236,10 +237,14 @@ type Watcher struct {
 // NewWatcher reads nothing yet.
 func NewWatcher(path string) *Watcher {
 	return &Watcher{
+		path:    path,
 		file:    atomicfile.NewWatcher(path, func(data []byte) (*Settings, error) { return parse(path, data) }),
 		orgFile: watchFixed(),
 	}
 }
+
+// Path is that of the file which it follows.
+func (w *Watcher) Path() string { return w.path }
 
 // Current returns the settings with no overrides. While the files are
 // unchanged it costs a few stats and returns the same pointer.
