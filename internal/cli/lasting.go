@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"time"
 
@@ -12,16 +11,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/sbx/sbx/internal/api"
-	"github.com/sbx/sbx/internal/guest/protocol"
 	"github.com/sbx/sbx/internal/hint"
 	"github.com/sbx/sbx/internal/memory"
-	"github.com/sbx/sbx/internal/plaintext"
-	"github.com/sbx/sbx/internal/stream"
-	"github.com/sbx/sbx/sandbox"
 )
-
-// rememberTimeout bounds the turn in which an agent writes its notes.
-const rememberTimeout = 5 * time.Minute
 
 // lastingOptions are the flags of run and create for unattended work.
 type lastingOptions struct {
@@ -81,66 +73,25 @@ func (a *app) renewLifetime(ctx context.Context, o *order, box *api.SandboxDetai
 		return nil
 	}
 	renewed, err := a.daemon().SetTTL(ctx, box.ID, api.TTLRequest{TTL: o.ttl, OnTimeout: o.onTimeout})
-	if err == nil && !o.quiet {
-		a.note("sandbox %s %s", box.Name, describeLifetime(renewed.Lifetime))
-	}
-	return err
-}
-
-func takesNotes(box api.Sandbox) bool {
-	return slices.ContainsFunc(box.Memory, func(attached memory.Attachment) bool { return attached.Mode != memory.ReadOnly })
-}
-
-// finishRun sees to the notes of an agent that has ended by itself. It never changes the run's outcome.
-func (a *app) finishRun(ctx context.Context, box api.Sandbox, launch api.ProcessRequest, remember bool, outcome error) {
-	const killedBySignal = 128
-	status, exited := errors.AsType[exitStatus](outcome)
-	ended := outcome == nil || exited && !isLeftRunning(outcome) && status != protocol.ExitTimedOut && status < killedBySignal
-	if !ended || !takesNotes(box) || ctx.Err() != nil {
-		return
-	}
-	if remember || box.Remember {
-		if err := a.askToRemember(ctx, box, launch); api.HasCode(err, api.CodeUnsupported) {
-			a.note("%v", err)
-		} else if err != nil && ctx.Err() == nil {
-			a.warn("the agent did not write down what it learnt: %v", err)
-		}
-	}
-	a.nameWaitingNotes(ctx, box)
-}
-
-// askToRemember keeps the agent's answer out of the run's own output.
-func (a *app) askToRemember(ctx context.Context, box api.Sandbox, launch api.ProcessRequest) error {
-	process, err := a.daemon().StartProcess(ctx, box.ID, api.ProcessRequest{Agent: true, Remember: true, Env: launch.Env, Dir: launch.Dir, Timeout: rememberTimeout})
 	if err != nil {
 		return err
 	}
-	return a.showProgress(false, func(report func(sandbox.Progress)) error {
-		report(sandbox.Progress{Kind: sandbox.ProgressStep, Text: "Asking " + box.Agent + " to write down what it learnt"})
-		last := new(lastBytes)
-		dial := func(ctx context.Context) (io.ReadWriteCloser, error) { return a.runningDaemon().Attach(ctx, process) }
-		code, err := stream.Session{Dial: dial, Stdout: last, Stderr: last}.Run(ctx)
-		if err == nil && code != 0 {
-			err = fmt.Errorf("it exited with code %d: %s", code, plaintext.Line(string(*last)))
-		}
-		return err
-	})
-}
-
-// lastBytes keeps the end of what is written to it.
-type lastBytes []byte
-
-func (l *lastBytes) Write(p []byte) (int, error) {
-	const kept = 300
-	*l = append(*l, p...)
-	*l = slices.Clone((*l)[max(0, len(*l)-kept):])
-	return len(p), nil
-}
-
-func (a *app) nameWaitingNotes(ctx context.Context, box api.Sandbox) {
-	// Asking also has the daemon take in the run's last notes.
-	waiting, _ := a.runningDaemon().PendingMemory(ctx, "", memory.Filter{Sandbox: box.Name}) // they wait whether or not they are named
-	if len(waiting) > 0 {
-		a.note("changes to %d of the notes wait for your review: sbx memory diff --sandbox %s", len(waiting), box.Name)
+	if box.Lifetime = renewed.Lifetime; !o.quiet {
+		a.note("sandbox %s %s", box.Name, describeLifetime(box.Lifetime))
 	}
+	return nil
+}
+
+// nameEndedLifetime explains a run that its sandbox's lifetime cut short, and reports whether one did.
+func (a *app) nameEndedLifetime(ctx context.Context, box api.Sandbox) bool {
+	isOver := func(l *api.Lifetime) bool { return l != nil && l.ExpiresAt.Before(time.Now()) }
+	if !isOver(box.Lifetime) {
+		return false
+	}
+	// It may have been extended since.
+	if now, err := a.runningDaemon().Sandbox(ctx, box.ID); !isOver(now.Lifetime) && !api.HasCode(err, api.CodeNotFound) {
+		return false
+	}
+	a.note("the lifetime of sandbox %s ended; give it longer with --ttl", box.Name)
+	return true
 }

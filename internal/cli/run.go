@@ -11,6 +11,7 @@ import (
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/cli/terminal"
 	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/internal/memory"
 	"github.com/sbx/sbx/kit"
 )
 
@@ -66,6 +67,11 @@ func (o runOptions) check() error {
 		return hint.With(errors.New("--rm and --detach exclude each other"), "drop one; `sbx rm` removes a detached sandbox")
 	case o.detach && (len(o.agentArgs) > 0 || o.workdir != ""):
 		return hint.With(errors.New("--detach launches no agent, so it takes neither -w nor arguments after --"), "drop --detach to launch the agent")
+	case o.detach && o.conversation != "":
+		return hint.With(errors.New("--detach launches no agent, so it takes no --conversation"), "give it to the run that launches the agent")
+	}
+	if err := memory.CheckLabel(o.conversation); err != nil {
+		return fmt.Errorf("--conversation: %w", err)
 	}
 	return nil
 }
@@ -97,6 +103,13 @@ func runRun(ctx context.Context, a *app, options runOptions) (err error) {
 	if err != nil {
 		return err
 	}
+	stores := o.request.Memory
+	if existing != nil && len(o.stores) == 0 {
+		stores = existing.Memory
+	}
+	if err := options.checkNoteFlags(stores); err != nil {
+		return err
+	}
 	launch := api.ProcessRequest{
 		Agent: true, Command: options.agentArgs, Dir: options.workdir, Strict: options.strict,
 		Stdin: true, TTY: terminal.Is(a.stdin) && terminal.Is(a.stdout),
@@ -115,9 +128,6 @@ func runRun(ctx context.Context, a *app, options runOptions) (err error) {
 		defer a.hold(ctx, existing.Sandbox)()
 		if err := a.reuse(ctx, o, existing); err != nil {
 			return err
-		}
-		if o.remember && !takesNotes(existing.Sandbox) {
-			return hint.With(fmt.Errorf("sandbox '%s' has no memory store that takes notes", existing.Name), "leave out --remember, or create a sandbox with --memory-store NAME:review")
 		}
 		a.warnOfUnhidden(existing)
 		box, launch.Env = existing.Sandbox, o.request.Env
@@ -138,7 +148,8 @@ func runRun(ctx context.Context, a *app, options runOptions) (err error) {
 	defer a.nameHostRunChanges(ctx, box.ID)
 	defer a.showStartupFailures(ctx, box.ID, 0)
 	outcome := a.launchAgent(ctx, box, launch, keys, o.quiet)
-	a.finishRun(ctx, box, launch, o.remember, outcome)
+	expired := a.nameEndedLifetime(ctx, box)
+	a.finishRun(ctx, box, launch, !expired && (o.remember || box.Remember), outcome)
 	return outcome
 }
 

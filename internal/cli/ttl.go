@@ -52,7 +52,7 @@ to a bucket that exist nowhere else. No folder of yours is ever deleted.`,
 			}
 			if len(args) == 2 {
 				var text string
-				if text, request.Extend = strings.CutPrefix(args[1], "+"); text == "off" {
+				if text, request.Extend = strings.CutPrefix(args[1], "+"); args[1] == "off" {
 					request.Off = true
 				} else if request.TTL, err = parseTTL(text); err != nil {
 					return usageError(cmd, fmt.Errorf("%q is not a lifetime: %w", args[1], err))

@@ -59,9 +59,14 @@ func (c *checkedRequest) checkMemory() error {
 	if c.Remember && !writesNotes(c.Memory) {
 		return errNowhereToRemember()
 	}
-	if len(c.Memory) > 0 {
-		c.moreVolumes = append(c.moreVolumes, sandbox.Volume{Path: protocol.MemoryFolder, Apart: true})
+	if len(c.Memory) == 0 {
+		return nil
 	}
+	// An exchange would take the files of a folder mounted there for notes, and delete them.
+	if err := sandbox.CheckApart(protocol.MemoryFolder, c.layout().Workspace(), c.mounts, nil); err != nil {
+		return refuse(api.CodeInvalid, "mount your folder at another path, written as PATH:TARGET", "cannot put memory stores at %s: %v", protocol.MemoryFolder, err)
+	}
+	c.moreVolumes = append(c.moreVolumes, sandbox.Volume{Path: protocol.MemoryFolder, Apart: true})
 	return nil
 }
 

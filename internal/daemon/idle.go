@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"strings"
@@ -88,6 +89,18 @@ func (d *daemon) stopIfIdle(ctx context.Context, e *entry, limit time.Duration) 
 
 func (d *daemon) stopOnRequest(ctx context.Context, e *entry) error {
 	return d.stopFor(ctx, e, "", func() bool { return true })
+}
+
+// withState calls work once no start or stop is under way, and lets none begin meanwhile.
+func (e *entry) withState(ctx context.Context, work func(running bool) error) (err error) {
+	waited := e.box.StopIf(ctx, func() bool {
+		var states map[string]sandbox.State
+		if states, err = engineStates(ctx, e); err == nil {
+			err = work(states[e.snapshot().Config.Instance.Key()] == sandbox.StateRunning)
+		}
+		return false
+	})
+	return cmp.Or(waited, err)
 }
 
 // stopFor records an event only if there was something to stop.

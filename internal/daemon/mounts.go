@@ -103,6 +103,12 @@ func withMount(config *sandbox.Config, added sandbox.Mount, protected []sandbox.
 	if err := cmp.Or(sandbox.CheckVolumes(instance.Volumes, mounts), config.Shield.Check(mounts)); err != nil {
 		return invalid(err)
 	}
+	for _, volume := range instance.Volumes {
+		if volume.Apart && sandbox.CheckApart(volume.Path, config.Workspace(), mounts, nil) != nil {
+			return refuse(api.CodeInvalid, "mount it at another path, written as PATH:TARGET",
+				"cannot mount %s in %s, which holds the sandbox's notes or a bucket", added.Source, volume.Path)
+		}
+	}
 	instance.Mounts = mounts
 	return nil
 }

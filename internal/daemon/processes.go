@@ -61,6 +61,9 @@ func (d *daemon) startProcess(r *http.Request, request api.ProcessRequest) (star
 	d.shells.note(e.id, callerVariables(r), request.Agent)
 	d.ensureBaseline(ctx, e)
 	if request.Remember {
+		if err := checkRememberable(ctx, e); err != nil {
+			return started, err
+		}
 		if request.Command, err = rememberArguments(e.snapshot()); err != nil {
 			return started, err
 		}
