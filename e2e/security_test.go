@@ -11,7 +11,7 @@ import (
 func TestEveryPromiseOfTheSecurityPageHasTestsThatExist(t *testing.T) {
 	declared, declaration := map[string]bool{}, regexp.MustCompile(`(?m)^func ((?:Test|Fuzz)\w+)\(`)
 	check(t, filepath.WalkDir("..", func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Name() == ".git" {
+		if err == nil && entry.IsDir() && entry.Name() == ".git" { // in a worktree it is a file
 			return fs.SkipDir
 		}
 		if err == nil && strings.HasSuffix(path, "_test.go") {

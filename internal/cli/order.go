@@ -167,7 +167,7 @@ func (a *app) readOrder(ctx context.Context, options sandboxOptions, defaultPath
 	if o.request.MemoryBytes, err = o.checkLimits(); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(o.addServices(&o.request), o.lastingOptions.addTo(&o.request)); err != nil {
+	if err := cmp.Or(o.addServices(&o.request), o.addTo(&o.request)); err != nil {
 		return nil, err
 	}
 	if o.request.Skills, err = o.personal.skillsMode(); err != nil {
