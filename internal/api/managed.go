@@ -58,23 +58,6 @@ type SessionEvent struct {
 	} `json:"error"`
 }
 
-// UnmarshalJSON also reads the SDKs' form of an error, which the routes of agents and sessions answer with.
-func (e *Error) UnmarshalJSON(text []byte) error {
-	type plain Error
-	var either struct {
-		plain
-		SDK *struct{ Type, Message string } `json:"error"`
-	}
-	err := json.Unmarshal(text, &either)
-	if *e = Error(either.plain); e.Message == "" && either.SDK != nil {
-		e.Code, e.Message = CodeFailed, either.SDK.Message
-		if code, known := map[string]Code{"invalid_request_error": CodeInvalid, "not_found_error": CodeNotFound}[either.SDK.Type]; known {
-			e.Code = code
-		}
-	}
-	return err
-}
-
 // ResourcePath names one of a kind, such as "agent", or with an empty ID all of them.
 func ResourcePath(kind, id string) string {
 	if id == "" {
