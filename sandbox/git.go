@@ -55,7 +55,8 @@ func (s *Sandbox) withGit(ctx context.Context, guest *client.Client, report func
 }
 
 func (s *Sandbox) writeGitIdentity(ctx context.Context, guest *client.Client) error {
-	if s.config.Git.Name+s.config.Git.Email == "" || s.installed || mounted(s.config, systemGitConfig) {
+	nameless := s.config.Git.Name+s.config.Git.Email == ""
+	if nameless && s.contents.Saved == nil || s.installed || mounted(s.config, systemGitConfig) {
 		return nil
 	}
 	existing, err := guest.ReadFile(ctx, systemGitConfig, maxGitConfigBytes)
@@ -63,6 +64,9 @@ func (s *Sandbox) writeGitIdentity(ctx context.Context, guest *client.Client) er
 		return err
 	}
 	content := withIdentity(string(existing), s.config.Git)
+	if nameless && content == string(existing) { // saved files may name whoever saved them
+		return nil
+	}
 	return guest.WriteFiles(ctx, []protocol.File{{Path: systemGitConfig, Content: []byte(content), Mode: 0o644, User: "0"}})
 }
 

@@ -93,8 +93,8 @@ func (s *Sandbox) Restore(ctx context.Context, previous Config, saved Saved, rep
 		maps.Copy(renewed, instance.Renewed)
 		scope := s.restoreScope(saved)
 		for _, volume := range slices.Concat(scope.Volumes, previous.SavedVolumes()) {
-			if !slices.Contains(scope.Exclude, path.Clean(volume)) {
-				renewed[path.Clean(volume)] = instance.Generation
+			if volume = path.Clean(volume); !slices.ContainsFunc(scope.Exclude, func(kept string) bool { return within(kept, volume) }) {
+				renewed[volume] = instance.Generation
 			}
 		}
 		instance.Renewed = renewed

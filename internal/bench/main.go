@@ -32,6 +32,7 @@ var groups = []group{
 	{"policy", false, measurePolicy},
 	{"cache", true, measureCache},
 	{"memory", true, measureMemory},
+	{"snapshot", true, measureSnapshots},
 	{"scale", true, measureScale},
 	{"kits", false, measureKits},
 }

@@ -65,7 +65,7 @@ func (a *app) change(ctx context.Context, box api.SandboxDetail, request api.Cha
 		return a.daemon().Change(ctx, box.ID, request, report)
 	})
 	if err != nil && ctx.Err() != nil {
-		return a.awaitRollback(ctx, box)
+		return a.awaitRollback(ctx, box, request.Snapshot != "")
 	}
 	if err != nil {
 		return err
@@ -166,7 +166,7 @@ func needingConsent(review api.Review) *kit.Plan {
 }
 
 // awaitRollback stays until the daemon has undone a change that the user cancelled.
-func (a *app) awaitRollback(ctx context.Context, old api.SandboxDetail) error {
+func (a *app) awaitRollback(ctx context.Context, old api.SandboxDetail, restoring bool) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupPatience)
 	defer cancel()
 	a.say("Cancelling the change to %s", old.Name)
@@ -182,6 +182,8 @@ func (a *app) awaitRollback(ctx context.Context, old api.SandboxDetail) error {
 	case settled.Interrupted != nil:
 		a.showNotices([]sandbox.Progress{{Kind: sandbox.ProgressNotice, Text: settled.Interrupted.Message}})
 		a.say("Sandbox %s has its old container back", old.Name)
+	case restoring:
+		a.say("Sandbox %s is as it was, unless the restore had already finished; `sbx events` shows which", old.Name)
 	case now.Digest != old.Digest:
 		a.warn("the change was already complete, so sandbox %s has the new kits", old.Name)
 	default:

@@ -61,7 +61,7 @@ func (a *app) showPulled(review api.Review) {
 	if pulled := review.Pulled; pulled != nil {
 		a.say("Snapshot %s came from %s.", pulled.Name, pulled.Source)
 		a.say("  Its %d files (%s) are the whole system: any program in it may be its maker's, and will", pulled.Files, humanSize(pulled.Bytes))
-		a.say("  run with the hosts and credentials above. Where its kits came from is only its own word.")
+		a.say("  run with the hosts and credentials above. Where its kits came from may be only its own word.")
 		a.say("")
 	}
 }

@@ -39,6 +39,8 @@ func (d *daemon) checkChange(r *http.Request, request api.ChangeRequest) (old *e
 	c.Caller.Engine = record.Endpoint
 	c.Skills, c.GPU = record.Config.Instance.Skills.Mode, record.GPU
 	c.workdir = record.Config.Workdir
+	// Buckets and memory stores keep their place, whichever kit asks for it.
+	c.moreVolumes = slices.DeleteFunc(slices.Clone(record.Config.Instance.Volumes), func(v sandbox.Volume) bool { return !v.Apart })
 	if request.Snapshot != "" {
 		if err := d.takeRestore(ctx, &c, request.Snapshot, record); err != nil {
 			return nil, c, err
@@ -113,8 +115,11 @@ func (d *daemon) change(r *http.Request, request api.ChangeRequest, report func(
 	record, apply := d.successor(previous, checked, report), (*sandbox.Sandbox).Extend
 	switch {
 	case checked.origin != nil:
+		if err := checked.origin.verify(report); err != nil {
+			return api.Sandbox{}, err
+		}
 		apply = func(box *sandbox.Sandbox, ctx context.Context, previous sandbox.Config, report func(sandbox.Progress), save func(sandbox.Config) error) error { //nolint:revive // a method's shape
-			return box.Restore(ctx, previous, checked.origin.saved(report), report, d.savePulledConsent(ctx, checked, save))
+			return box.Restore(ctx, previous, checked.origin.saved(checked.review.Plan, report), report, d.savePulledConsent(ctx, checked, save))
 		}
 	case request.Add == nil: // the old container works on while this takes its time
 		image, err := d.resolveImage(r.Context(), checked, report)

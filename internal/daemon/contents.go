@@ -112,7 +112,7 @@ func (d *daemon) fill(ctx context.Context, e *entry, c checkedRequest, report fu
 	var contents sandbox.Contents
 	if c.origin != nil {
 		c.reportMissing(report)
-		contents.Saved = new(c.origin.saved(report))
+		contents.Saved = new(c.origin.saved(e.plan, report))
 	}
 	for _, entry := range c.Entries {
 		contents.Entries = append(contents.Entries, sandbox.Entry{

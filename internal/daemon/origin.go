@@ -1,12 +1,11 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -24,8 +23,8 @@ import (
 // origin is the earlier sandbox that a new one, or a new container, continues.
 type origin struct {
 	snapshot.Record
-	// installed names the kits whose work is among its files.
-	installed []string
+	// installed lists the kits whose work is among its files.
+	installed []kit.Info
 	// files is nil for a fork, until its source has been read.
 	files  *snapshot.Snapshot
 	source *entry
@@ -76,9 +75,7 @@ func newOrigin(ctx context.Context, record snapshot.Record) (from *origin, err e
 	if err != nil {
 		return nil, invalid(err)
 	}
-	for _, info := range plan.Kits {
-		from.installed = append(from.installed, info.Name)
-	}
+	from.installed = plan.Kits
 	return from, nil
 }
 
@@ -142,25 +139,15 @@ func (o *origin) remembered() map[string]string {
 	return o.KitArgs
 }
 
-// checkOrigin makes a snapshot from elsewhere a matter for consent, whatever its
-// kits: every program in it will run with the credentials that those get.
-func (d *daemon) checkOrigin(ctx context.Context, c *checkedRequest) (err error) {
+// checkOrigin refuses an origin that does not suit the rest of the request.
+func (d *daemon) checkOrigin(ctx context.Context, c *checkedRequest) error {
 	from := c.origin
 	if from == nil {
 		return nil
 	}
 	c.build = nil
-	if clone := sandbox.ClonePath(c.mounts); clone != "" && (!from.HasWorkspace || clone != from.Workspace) {
+	if clone := sandbox.ClonePath(c.mounts); clone != "" && c.From != "" {
 		return refuse(api.CodeInvalid, "leave out --clone", "a sandbox from a snapshot cannot be given a new clone")
-	}
-	var declared []sandbox.Volume
-	for _, path := range from.Image.Volumes {
-		if !slices.ContainsFunc(c.mounts, func(m sandbox.Mount) bool { return m.Target == path }) {
-			declared = append(declared, sandbox.Volume{Path: path})
-		}
-	}
-	if err := sandbox.CheckVolumes(declared, c.mounts); err != nil {
-		return invalid(err)
 	}
 	if from.files == nil {
 		return nil
@@ -168,11 +155,35 @@ func (d *daemon) checkOrigin(ctx context.Context, c *checkedRequest) (err error)
 	if err := c.checkFits(); err != nil || from.files.SandboxID != "" {
 		return err
 	}
-	c.review.Pulled = &from.files.Info
-	c.review.Digest = fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(c.review.Digest+" with the files of "+from.files.Digest)))
-	c.agreedBefore, err = d.store.HasConsent(ctx, c.review.Digest)
-	c.review.NeedsConsent = c.review.NeedsConsent || !c.agreedBefore
-	return err
+	return d.checkPulled(ctx, c)
+}
+
+// checkOriginVolumes keeps an origin's volumes out of the host's folders, buckets and memory stores.
+func (c *checkedRequest) checkOriginVolumes() error {
+	if c.origin == nil {
+		return nil
+	}
+	declared := slices.DeleteFunc(slices.Clone(c.origin.Image.Volumes), func(path string) bool { // a mount takes its place
+		return slices.ContainsFunc(c.mounts, func(m sandbox.Mount) bool { return m.Target == path })
+	})
+	for _, path := range slices.Concat(c.origin.Volumes, declared) {
+		if sandbox.CheckVolumes([]sandbox.Volume{{Path: path}}, nil) != nil {
+			return refuse(api.CodeInvalid, "use another snapshot", "the snapshot has a volume at %.200q, which the sandbox needs", path)
+		}
+		for _, mount := range c.mounts {
+			if strings.HasPrefix(path+"/", mount.Target+"/") {
+				return refuse(api.CodeInvalid, "make a sandbox from it without that folder, or with the folder elsewhere, written as PATH:TARGET",
+					"the snapshot has files of its own at %.200q, where your folder %s is mounted", path, mount.Source)
+			}
+		}
+	}
+	for _, path := range c.origin.Volumes {
+		if slices.ContainsFunc(c.moreVolumes, func(v sandbox.Volume) bool { return v.Apart && strings.HasPrefix(path+"/", v.Path+"/") }) {
+			return refuse(api.CodeInvalid, "make a sandbox from it that has none there",
+				"the snapshot has files of its own at %.200q, where the sandbox has a bucket or its memory stores", path)
+		}
+	}
+	return nil
 }
 
 func (c *checkedRequest) checkFits() error {
@@ -187,23 +198,32 @@ func (c *checkedRequest) checkFits() error {
 	return explainDamage(err, c.origin.files.Info)
 }
 
-// savePulledConsent remembers, once the sandbox is there, that the user trusts its snapshot.
-func (d *daemon) savePulledConsent(ctx context.Context, c checkedRequest, save func(sandbox.Config) error) func(sandbox.Config) error {
-	if c.review.Pulled == nil {
-		return save
+// saved leaves a kit to be installed if the plan has another version of it, or other arguments.
+func (o *origin) saved(plan *kit.Plan, report func(sandbox.Progress)) sandbox.Saved {
+	var done []string
+	for _, now := range plan.Kits {
+		if slices.ContainsFunc(o.installed, func(was kit.Info) bool {
+			return was.Name == now.Name && was.Digest == now.Digest && maps.Equal(was.Args, now.Args)
+		}) {
+			done = append(done, now.Name)
+		}
 	}
-	return func(config sandbox.Config) error {
-		return cmp.Or(d.store.AddConsent(context.WithoutCancel(ctx), c.review.Digest), save(config))
-	}
-}
-
-func (o *origin) saved(report func(sandbox.Progress)) sandbox.Saved {
 	return sandbox.Saved{
-		Image: o.Image, Owner: o.Owner, Kits: o.installed, HasWorkspace: o.HasWorkspace,
+		Image: o.Image, Owner: o.Owner, Kits: done, HasWorkspace: o.HasWorkspace,
 		Send: func(conn io.ReadWriter) error {
 			return explainDamage(o.files.Send(conn, reportBytes(report)), o.files.Info)
 		},
 	}
+}
+
+// verify reads all of a snapshot, so that damage is found before any process is ended.
+func (o *origin) verify(report func(sandbox.Progress)) error {
+	report(sandbox.Progress{Kind: sandbox.ProgressStep, Text: "Checking snapshot " + o.files.Name})
+	chunks, err := o.files.Distinct()
+	if err == nil {
+		err = o.files.Export(io.Discard, chunks)
+	}
+	return explainDamage(err, o.files.Info)
 }
 
 // reportMissing says what the earlier sandbox had, and the new one must be given.
@@ -211,6 +231,13 @@ func (c *checkedRequest) reportMissing(report func(sandbox.Progress)) {
 	if !c.origin.HasWorkspace && !sandbox.HasWorkspace(c.mounts) {
 		report(sandbox.Progress{Kind: sandbox.ProgressNotice, Text: fmt.Sprintf(
 			"the workspace is empty: %s was a folder of the host's, which no snapshot holds. To mount your copy there, give its PATH after --from", c.origin.Workspace)})
+	}
+	if c.From != "" && len(c.mounts) > 0 {
+		text := "your folder " + c.mounts[0].Source + " is at " + c.mounts[0].Target + " inside"
+		if c.origin.HasWorkspace {
+			text += "; the workspace is the snapshot's own, at " + c.origin.Workspace
+		}
+		report(sandbox.Progress{Kind: sandbox.ProgressNotice, Text: text})
 	}
 	unset := slices.DeleteFunc(slices.Clone(c.origin.Variables), func(name string) bool {
 		return slices.ContainsFunc(c.Env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })

@@ -113,6 +113,9 @@ func (d *daemon) checkPlan(ctx context.Context, c *checkedRequest, plan *kit.Pla
 	if c.env, err = splitEnv(plan, c.Env); err != nil {
 		return err
 	}
+	if err := c.checkOriginVolumes(); err != nil {
+		return err
+	}
 	if err := sandbox.CheckVolumes(c.volumes(plan), c.mounts); err != nil {
 		return invalid(err)
 	}

@@ -123,8 +123,11 @@ func (b *Backend) removeSnapshots(ctx context.Context, id, needed string) error 
 	if err != nil {
 		return b.explain("list snapshots", err)
 	}
-	// Each snapshot comes before the one that it lies on.
-	slices.SortFunc(snapshots, func(x, y image.Summary) int { return cmp.Compare(generation(y.Labels), generation(x.Labels)) })
+	// Each snapshot comes before the one that it lies on. An empty image has no
+	// parent, and shares its generation with the first that lies on it.
+	slices.SortFunc(snapshots, func(x, y image.Summary) int {
+		return cmp.Or(cmp.Compare(generation(y.Labels), generation(x.Labels)), cmp.Compare(y.Labels[labelParent], x.Labels[labelParent]))
+	})
 	var failures []error
 	for _, snapshot := range snapshots {
 		if snapshot.ID == needed {
