@@ -61,11 +61,11 @@ func runTool(ctx context.Context, guest *client.Client, talk func(io.ReadWriter)
 	return err
 }
 
-// NotesRequest and Notes are the two halves of [Sandbox.Notes].
-type (
-	NotesRequest = protocol.NotesRequest
-	Notes        = protocol.Notes
-)
+// NotesRequest is what [Sandbox.Notes] is asked.
+type NotesRequest = protocol.NotesRequest
+
+// Notes is what [Sandbox.Notes] answers.
+type Notes = protocol.Notes
 
 // Notes reads or edits a folder of notes in a running sandbox, or returns
 // [ErrStopped]. The answer is untrusted.

@@ -118,7 +118,7 @@ func (d *daemon) change(r *http.Request, request api.ChangeRequest, report func(
 		if err := checked.origin.verify(report); err != nil {
 			return api.Sandbox{}, err
 		}
-		apply = func(box *sandbox.Sandbox, ctx context.Context, previous sandbox.Config, report func(sandbox.Progress), save func(sandbox.Config) error) error { //nolint:revive // a method's shape
+		apply = func(box *sandbox.Sandbox, ctx context.Context, previous sandbox.Config, report func(sandbox.Progress), save func(sandbox.Config) error) error {
 			return box.Restore(ctx, previous, checked.origin.saved(checked.review.Plan, report), report, d.savePulledConsent(ctx, checked, save))
 		}
 	case request.Add == nil: // the old container works on while this takes its time
