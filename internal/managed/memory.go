@@ -60,7 +60,7 @@ func memoryRoutes() []Route {
 			return s.changeMemoryStore(r, func(m *MemoryStore) error { m.archive(); return nil })
 		}),
 		answer("DELETE"+one, "Delete a memory store that no sandbox has", (*Service).deleteMemoryStore),
-	})
+	}, noteRoutes(), memoryVersionRoutes())
 }
 
 func (s *Service) memoryStores() table[storedMemoryStore] {
