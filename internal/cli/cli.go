@@ -64,7 +64,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newPolicyCommand(a), newSecretCommand(a), newKitCommand(a), newLoginCommand(a), newLogoutCommand(a),
 		newSetupCommand(a), newSSHCommand(a), newSkillsCommand(a),
 		newEnvCommand(a), newSyncCommand(a), newSnapshotCommand(a), newForkCommand(a), newTTLCommand(a), newArtifactCommand(a), newMemoryCommand(a),
-		newInitCommand(a), newApplyCommand(a), newChatCommand(a), newSessionCommand(a),
+		newInitCommand(a), newApplyCommand(a), newChatCommand(a), newSessionCommand(a), newDeploymentCommand(a),
 		newDiagnoseCommand(a), newTuiCommand(a), newCompletionCommand(a),
 		newServeCommand(a), newAPIKeyCommand(a),
 		newSettingsCommand(a), newOrgCommand(a), newDaemonCommand(a), newVersionCommand(a),

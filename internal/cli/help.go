@@ -21,7 +21,7 @@ var helpGroups = []struct {
 	{"Files and ports", []string{"cp", "diff", "port", "ports", "mount", "umount"}},
 	{"What agents get", []string{"policy", "secret", "kit", "skills", "template", "login", "logout"}},
 	{"Lasting work", []string{"snapshot", "fork", "artifact", "memory", "sync", "ttl"}},
-	{"Agents as a service", []string{"init", "apply", "chat", "session", "serve", "api-key"}},
+	{"Agents as a service", []string{"init", "apply", "chat", "session", "deployment", "serve", "api-key"}},
 	{"Upkeep", []string{"diagnose", "logs", "events", "df", "prune", "reset", "daemon"}},
 	{"This installation", nil},
 }
