@@ -6,6 +6,7 @@ package managed
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"log/slog"
 	"net/http"
 	"path/filepath"
@@ -16,6 +17,7 @@ import (
 	"github.com/sbx/sbx/internal/artifact"
 	"github.com/sbx/sbx/internal/database"
 	"github.com/sbx/sbx/internal/memory"
+	"github.com/sbx/sbx/internal/session"
 	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/kit"
 	"github.com/sbx/sbx/secret"
@@ -47,12 +49,16 @@ type Host struct {
 	MemoryUsers func(store string) []string
 
 	Artifacts *artifact.Store
+	Sandboxes Sandboxes
 }
 
 // Service is the state behind the routes. It is safe for concurrent use.
 type Service struct {
-	host Host
-	db   *sql.DB
+	host   Host
+	db     *sql.DB
+	engine *session.Engine
+	// provisions maps a session's ID to its *provisioning.
+	provisions sync.Map
 	// lifetime ends with Close, which waits for background.
 	lifetime   context.Context
 	end        context.CancelFunc
@@ -66,7 +72,13 @@ func Open(ctx context.Context, host Host) (_ *Service, err error) {
 	if s.db, err = database.Open(ctx, filepath.Join(host.Folder, "objects.db"), migrations); err != nil {
 		return nil, err
 	}
+	if s.engine, err = session.Open(ctx, filepath.Join(host.Folder, "sessions.db"), turnHost{s}, host.Log); err != nil {
+		return nil, errors.Join(err, s.db.Close())
+	}
 	s.lifetime, s.end = context.WithCancel(context.WithoutCancel(ctx))
+	if err := s.engine.Resume(ctx); err != nil {
+		host.Log.Warn("cannot take up every session's turn", "error", err)
+	}
 	s.background.Go(func() { s.keepSchedules(s.lifetime) })
 	return s, nil
 }
@@ -74,8 +86,9 @@ func Open(ctx context.Context, host Host) (_ *Service, err error) {
 // Close leaves the agents working, for the next Open to find.
 func (s *Service) Close() error {
 	s.end()
+	s.engine.Stop()
 	s.background.Wait()
-	return s.db.Close()
+	return errors.Join(s.engine.Close(), s.db.Close())
 }
 
 // lock takes turns by name. Names are few.
@@ -98,7 +111,7 @@ type Route struct {
 
 // Routes returns every route that the SDKs know, and the few that sbx adds.
 func Routes() []Route {
-	return slices.Concat(agentRoutes(), environmentRoutes(), fileRoutes(), vaultRoutes(), memoryRoutes(), deploymentRoutes(), refusedRoutes())
+	return slices.Concat(agentRoutes(), environmentRoutes(), sessionRoutes(), fileRoutes(), vaultRoutes(), memoryRoutes(), deploymentRoutes(), refusedRoutes())
 }
 
 func answer[Out any](pattern, summary string, handle func(*Service, *http.Request) (Out, error)) Route {

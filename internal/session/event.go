@@ -97,6 +97,9 @@ type Failure struct {
 	RepositoryURL string `json:"repository_url,omitempty"`
 }
 
+// Error lets a [Host] give the type of a failure.
+func (f *Failure) Error() string { return f.Message }
+
 // Usage adds up a session's turns, as its agent reported them.
 type Usage struct {
 	InputTokens          int64 `json:"input_tokens"`

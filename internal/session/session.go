@@ -72,6 +72,8 @@ type Summary struct {
 	Usage     Usage     `json:"usage"`
 	// Failure is why the last turn failed, or the session ended.
 	Failure string `json:"failure,omitempty"`
+	// Turns counts those that have ended.
+	Turns int `json:"turns"`
 	// InTurn is true from a message until its answer.
 	InTurn bool `json:"in_turn,omitempty"`
 }
@@ -122,12 +124,17 @@ func (e *Engine) Resume(ctx context.Context) error {
 	return err
 }
 
-// Close leaves the agents working.
-func (e *Engine) Close() error {
+// Stop lets go of the turns, whose agents go on working. After it, the host is not called.
+func (e *Engine) Stop() {
 	e.mu.Lock()
 	e.end()
 	e.mu.Unlock()
 	e.workers.Wait()
+}
+
+// Close stops the engine, and closes its database.
+func (e *Engine) Close() error {
+	e.Stop()
 	return e.db.Close()
 }
 
@@ -151,8 +158,8 @@ func (e *Engine) Summary(ctx context.Context, id string) (summary Summary, err e
 	return summary, json.Unmarshal(text, &summary)
 }
 
-// Await returns once the session has no turn, or waits for the client in one.
-func (e *Engine) Await(ctx context.Context, id string, evenParked bool) (summary Summary, err error) {
+// Await returns once the session has no turn.
+func (e *Engine) Await(ctx context.Context, id string) (summary Summary, err error) {
 	l, err := e.acquire(ctx, id)
 	if err != nil {
 		return summary, err
@@ -160,7 +167,7 @@ func (e *Engine) Await(ctx context.Context, id string, evenParked bool) (summary
 	defer e.release(l)
 	err = l.until(ctx, func(s *state) bool {
 		summary = s.Summary
-		return !s.InTurn || evenParked && s.Status == Idle
+		return !s.InTurn
 	})
 	return summary, err
 }
@@ -190,6 +197,7 @@ func (e *Engine) Delete(ctx context.Context, id string) error {
 	if _, err := e.db.ExecContext(context.WithoutCancel(ctx), `DELETE FROM sessions WHERE id = ?`, id); err != nil {
 		return err
 	}
+	l.state.Failure = "the session was deleted"
 	l.deleted, l.state.Turn, l.state.InTurn, l.state.Status = true, nil, false, Terminated
 	l.announce()
 	return nil

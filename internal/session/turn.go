@@ -158,6 +158,7 @@ func (d *draft) endTurn() {
 		d.report(*t.Failure, "exhausted")
 	}
 	d.stopClock()
+	d.Turns++
 	usage := eventOf(sessionUsage)
 	usage.Usage = new(d.Usage)
 	d.emit(usage)

@@ -71,6 +71,7 @@ func (e *Engine) giveUp(ctx context.Context, l *live, cause error) error {
 			return
 		}
 		if d.Turn.Exited = true; !d.Turn.Over && !d.Turn.Interrupted {
+			d.Turn.Failure, _ = errors.AsType[*Failure](cause)
 			d.abort("%v", cause)
 		}
 	})

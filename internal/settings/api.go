@@ -23,6 +23,9 @@ const (
 	APIFailedLoginsPerMinute = "api.failedLoginsPerMinute"
 )
 
+// SessionMaxLive is the key that bounds the sessions with a sandbox.
+const SessionMaxLive = "session.maxLive"
+
 func apiDefinitions() []definition {
 	allow := func(key, description string) definition {
 		return definition{key: key, kind: kindBool, fallback: false, description: description}
@@ -46,6 +49,7 @@ func apiDefinitions() []definition {
 		allow(APIAllowWritableSkills, "Let an API key's sandboxes change the shared skills"),
 		allow(APIAllowPublicPorts, "Let an API key publish ports on addresses other than loopback"),
 		allow(APIAllowPrivateNetwork, "Let an API key's rules and kits reach this machine and its private network"),
+		limit(SessionMaxLive, 100, 100_000, "How many sessions may have a sandbox at once; archiving one frees its place"),
 		limit(APIMaxRequestMB, 32, 1024, "Size in megabytes of a request to sbx serve, other than an upload"),
 		limit(APIMaxUploadMB, 10<<10, 100<<20, "Size in megabytes of one upload to sbx serve"),
 		limit(APIMaxOpenRequests, 4000, 1_000_000, "How many requests and streams one API key may have open"),
