@@ -73,7 +73,7 @@ faults: ## Kill the CLI and the daemon at every step; make test takes a sample
 lint: ## Run golangci-lint
 	@scripts/lint.sh
 
-docs: ## Write the command reference and the table of SDK routes
+docs: ## Write the command reference, the OpenAPI document and the table of SDK routes
 	@CGO_ENABLED=0 $(GO) run -trimpath ./internal/manual/generate
 
 bench: build ## Measure sbx beside Docker and Squid

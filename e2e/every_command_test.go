@@ -74,7 +74,7 @@ func (u *user) withoutKeyboard(args []string) string {
 	command.SysProcAttr.Setctty, command.SysProcAttr.Ctty = true, 1
 	check(u.t, command.Start())
 	check(u.t, tty.Close())
-	endless := map[string]bool{"events": true, "daemon start": true}[strings.Join(args, " ")]
+	endless := map[string]bool{"events": true, "daemon start": true, "serve": true}[strings.Join(args, " ")]
 	patience := map[bool]time.Duration{true: time.Second, false: 2 * time.Minute}[endless]
 	timer := time.AfterFunc(patience, func() { _ = command.Process.Kill() })
 	shown, _ := io.ReadAll(window) // it ends in an error when the terminal closes

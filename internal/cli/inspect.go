@@ -117,7 +117,7 @@ func runInspect(ctx context.Context, a *app, name string, format output.Format) 
 	view.DaemonVersion, view.DaemonUptime = daemon.Version, uptime(daemon.StartedAt)
 	view.addSecrets(box, secrets)
 	view.NetworkPolicy = inspectedPolicy{Scope: "global", Preset: cmp.Or(rules.Preset, "deny-all")}
-	if slices.ContainsFunc(rules.Rules, func(rule policy.Rule) bool { return rule.Sandbox != "" && rule.Source == policy.SourceLocal }) {
+	if slices.ContainsFunc(rules.Rules, func(rule policy.Rule) bool { return rule.Sandbox != "" && rule.Source != policy.SourceKit }) {
 		view.NetworkPolicy.Scope = "sandbox"
 	}
 	if format.Structured() {

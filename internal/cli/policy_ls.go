@@ -46,7 +46,7 @@ func newPolicyLsCommand(a *app) *cobra.Command {
 	flags.Bool("include-inactive", false, "") // every rule is active
 	hide(flags, "sandbox", "include-inactive")
 	flags.Var(oneOf(&o.kind, "all", "network", "http", "filesystem"), "type", "list only the rules of this type")
-	flags.Var(oneOf(&o.source, "local", "kit", "org"), "source", "list only the rules from this source")
+	flags.Var(oneOf(&o.source, "local", "kit", "org", "api"), "source", "list only the rules from this source")
 	flags.Var(oneOf(&o.decision, "allow", "deny"), "decision", "list only the rules with this decision")
 	flags.Var(oneOf(&o.protocol, "tcp", "udp"), "protocol", "list only the rules for this protocol")
 	flags.Var(oneOf(&o.createdVia, "default", "added", "provisioned", "approval"), "created-via", "list only the rules made in this way")
@@ -169,7 +169,7 @@ func newRuleRecord(rule policy.Rule, approved bool) ruleRecord {
 	r := ruleRecord{
 		ID: rule.ID, Name: cmp.Or(rule.Name, rule.ID), PolicyID: string(rule.Source) + "-policy", Scope: "global", AppliesTo: "all",
 		ResourceType: "network", Decision: rule.Effect, Resources: output.List(rule.Resources),
-		Origin: rule.Source, Layer: rule.Source, Status: "active", Editable: rule.Source == policy.SourceLocal,
+		Origin: rule.Source, Layer: rule.Source, Status: "active", Editable: rule.Source == policy.SourceLocal || rule.Source == policy.SourceAPI,
 		HTTPMatch: api.HTTPMatch{Methods: rule.Methods, Path: rule.Path, Query: rule.Query}, Kit: rule.Kit, Preset: rule.Preset,
 		rule: rule, protocols: []string{"tcp"},
 	}

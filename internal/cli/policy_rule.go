@@ -161,7 +161,7 @@ func (a *app) addRule(ctx context.Context, request api.RuleRequest, announce fun
 		switch rule := citeRule(other); {
 		case request.Effect == policy.Deny:
 			a.note("where they overlap, this deny beats allow %s", rule)
-		case other.Source == policy.SourceLocal:
+		case other.Source == policy.SourceLocal, other.Source == policy.SourceAPI:
 			a.warn("deny %s still wins where they overlap; remove it with: sbx policy rm network --id %s", rule, other.ID)
 		default:
 			a.warn("deny %s still wins where they overlap, and only its source can change it", rule)

@@ -50,7 +50,7 @@ func (d *daemon) checkChange(r *http.Request, request api.ChangeRequest) (old *e
 	if err != nil {
 		return nil, c, err
 	}
-	if err := cmp.Or(checkOptions(c.CreateRequest), checkUnused(old, request.Force)); err != nil {
+	if err := cmp.Or(checkOptions(c.CreateRequest), limitChange(ctx, old, plan), checkUnused(old, request.Force)); err != nil {
 		return nil, c, err
 	}
 	if err := d.checkPlan(ctx, &c, plan, old.id); err != nil {

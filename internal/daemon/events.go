@@ -78,8 +78,8 @@ func (d *daemon) emitRules(action event.Action, rules, others []store.Rule) {
 
 // answerFeed sends each item as it comes.
 func answerFeed[T any](handle func(*http.Request, func(T) error) error) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Type", "application/x-ndjson")
+	return writes[api.FeedLine[T]](linesType, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", linesType)
 		lines, control := json.NewEncoder(w), http.NewResponseController(w)
 		// A reader that has stalled, in a pager say, must not hold up the daemon's end.
 		defer context.AfterFunc(r.Context(), func() { _ = control.SetWriteDeadline(time.Now()) })()
@@ -93,7 +93,7 @@ func answerFeed[T any](handle func(*http.Request, func(T) error) error) http.Han
 		default:
 			_ = lines.Encode(api.FeedLine[T]{End: true})
 		}
-	}
+	})
 }
 
 func (d *daemon) feedEvents(r *http.Request, send func(event.Event) error) error {

@@ -28,7 +28,7 @@ func (c *checkedRequest) checkDocker() {
 // authoriseDocker lets a kit that merely starts from a -docker image go without.
 func (c *checkedRequest) authoriseDocker(report func(sandbox.Progress)) error {
 	switch {
-	case c.docker == nil || c.Consent != "":
+	case c.docker == nil || c.Consent != "" || c.key != "":
 	case !c.docker.Optional:
 		return refuse(api.CodeConsent, "review it in a terminal, or pass --yes if you trust the agent with this machine",
 			"a Docker engine inside takes privileged mode, which needs your consent")

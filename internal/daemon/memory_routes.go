@@ -69,13 +69,13 @@ func answerMemory[Out any](d *daemon, handle func(memoryCall) (Out, error)) http
 }
 
 func answerMemoryBody[In, Out any](d *daemon, handle func(memoryCall, In) (Out, error)) http.HandlerFunc {
-	return answerMemory(d, func(c memoryCall) (result Out, err error) {
+	return reads[In](answerMemory(d, func(c memoryCall) (result Out, err error) {
 		body, err := readBody[In](c.Request)
 		if err != nil {
 			return result, err
 		}
 		return handle(c, body)
-	})
+	}))
 }
 
 func explainMemory(err error) error {

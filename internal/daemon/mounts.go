@@ -31,6 +31,9 @@ func (d *daemon) changeMounts(r *http.Request, request api.MountRequest, report 
 	if err != nil {
 		return api.Sandbox{}, err
 	}
+	if err := d.limitSandbox(ctx, &entry{id: old.id, name: old.name, plan: old.plan, record: record}); err != nil { // as it would be
+		return api.Sandbox{}, err
+	}
 	if slices.Equal(record.Config.Instance.Mounts, previous.Config.Instance.Mounts) {
 		return survey(ctx, []*entry{old})[0], nil
 	}

@@ -5,12 +5,15 @@ import (
 	"crypto/x509"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 
+	"github.com/sbx/sbx/internal/apiport"
 	"github.com/sbx/sbx/internal/atomicfile"
 	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/internal/home"
 	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/internal/store"
 	"github.com/sbx/sbx/internal/template"
@@ -27,6 +30,7 @@ type network struct {
 	fileStamps   string
 	current      proxy.Network
 	certificates []byte
+	apiPorts     *apiport.Guard
 }
 
 func (n *network) forProxy() (proxy.Network, error) {
@@ -72,7 +76,10 @@ func (n *network) refresh() error {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(certificates)
 	n.readFrom, n.fileStamps, n.certificates = current, stamps, certificates
-	n.current = proxy.Network{Hosts: current.Hosts(), Roots: roots}
+	if n.apiPorts == nil {
+		n.apiPorts = &apiport.Guard{Folder: home.Home{Folder: filepath.Dir(n.settings.Path())}.APIPortsFolder()}
+	}
+	n.current = proxy.Network{Hosts: current.Hosts(), Roots: roots, Reserved: n.apiPorts.Reserved}
 	return nil
 }
 

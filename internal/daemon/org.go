@@ -3,13 +3,10 @@ package daemon
 import (
 	"context"
 	"errors"
-	"path/filepath"
 	"time"
 
 	"github.com/sbx/sbx/internal/mandatory"
 	"github.com/sbx/sbx/internal/org"
-	"github.com/sbx/sbx/internal/registryauth"
-	"github.com/sbx/sbx/internal/upstream"
 	"github.com/sbx/sbx/kit"
 )
 
@@ -47,12 +44,7 @@ func (d *daemon) watchOrg(ctx context.Context) {
 // checkMandatory refuses a plan without the organisation's mixins. It prefers
 // the cache that the CLI has filled, with logins that the daemon may lack.
 func (d *daemon) checkMandatory(ctx context.Context, c *checkedRequest) error {
-	remote := kit.Remote{
-		CacheDir: filepath.Join(d.home.CacheFolder(), "kits"), Transport: upstream.Transport(c.settings, c.shell, d.secrets.Get),
-		RegistryLogin: func(_ context.Context, host string) (username, password string, ok bool, err error) {
-			return registryauth.Login(d.home, host)
-		},
-	}
+	remote := d.kitRemote(c.settings, c.shell)
 	cached := remote
 	cached.Offline = true
 	err := mandatory.Verify(ctx, c.settings.Org(), c.review.Plan, func(ctx context.Context, reference string) (kit.Source, error) {

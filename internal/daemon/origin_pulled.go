@@ -5,13 +5,10 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"path/filepath"
 
 	"github.com/sbx/sbx/internal/api"
-	"github.com/sbx/sbx/internal/registryauth"
 	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/internal/trust"
-	"github.com/sbx/sbx/internal/upstream"
 	"github.com/sbx/sbx/kit"
 	"github.com/sbx/sbx/sandbox"
 )
@@ -45,12 +42,7 @@ func (d *daemon) confirmKit(ctx context.Context, c *checkedRequest, claimed kit.
 	defer cancel()
 	fetched, err := kit.Load(ctx, claimed.Origin.Pinned, kit.LoadOptions{
 		Remembered: c.origin.KitArgs, Admit: trust.Policy{Settings: c.settings}.Admit,
-		Remote: kit.Remote{
-			CacheDir: filepath.Join(d.home.CacheFolder(), "kits"), Transport: upstream.Transport(c.settings, c.shell, d.secrets.Get),
-			RegistryLogin: func(_ context.Context, host string) (username, password string, ok bool, err error) {
-				return registryauth.Login(d.home, host)
-			},
-		},
+		Remote: d.kitRemote(c.settings, c.shell),
 	})
 	if err == nil && fetched.Digest() != claimed.Digest() {
 		err = errors.New("the kit there is another")
@@ -60,7 +52,7 @@ func (d *daemon) confirmKit(ctx context.Context, c *checkedRequest, claimed kit.
 
 // savePulledConsent remembers, once the sandbox is there, that the user trusts its snapshot.
 func (d *daemon) savePulledConsent(ctx context.Context, c checkedRequest, save func(sandbox.Config) error) func(sandbox.Config) error {
-	if c.review.Pulled == nil {
+	if c.review.Pulled == nil || c.key != "" {
 		return save
 	}
 	return func(config sandbox.Config) error {

@@ -22,7 +22,7 @@ func (d *daemon) policyRoutes() routeTable {
 		"POST /v1/policy/checks":     answerBody(d.checkPolicy),
 		"GET /v1/policy/log":         answer(d.policyLog),
 		"GET /v1/policy/log/records": answer(d.logRecords),
-		"GET /v1/policy/log/events":  d.followLog,
+		"GET /v1/policy/log/events":  writes[api.LogEvent](linesType, d.followLog),
 		"GET /v1/policy/suggestion":  answer(d.suggest),
 		"GET /v1/policy/approvals":   answer(d.listApprovals),
 		"GET /v1/policy/approval":    answer(d.showApproval),

@@ -89,9 +89,14 @@ func (d *daemon) storeRule(ctx context.Context, added store.Rule) (result api.Ru
 	if err := added.Check(); err != nil {
 		return result, invalid(err)
 	}
+	if err := d.limitRule(ctx, &added); err != nil {
+		return result, err
+	}
 	err = d.editRules(ctx, func(stored *store.Policy) error {
 		for _, rule := range stored.Rules {
-			if rule.Preset == "" && rule.Effect == added.Effect && sameReach(rule, added) && slices.Equal(rule.Resources, added.Resources) {
+			// A key's rule cannot stand for the owner's, since it is weaker and a key may remove it.
+			asStrong := rule.Source == added.Source || rule.Source == policy.SourceLocal
+			if asStrong && rule.Preset == "" && rule.Effect == added.Effect && sameReach(rule, added) && slices.Equal(rule.Resources, added.Resources) {
 				result = api.RuleResult{Rule: rule.Rule, Existed: true}
 				return nil
 			}
@@ -152,6 +157,9 @@ func (d *daemon) removeRules(r *http.Request, request api.RuleRemoval) (changed 
 			lost := rule.Rule
 			lost.Resources = slices.DeleteFunc(slices.Clone(rule.Resources), func(resource string) bool { return !selected(rule, resource) })
 			if len(lost.Resources) > 0 {
+				if err := d.limitRemoval(r.Context(), rule); err != nil {
+					return err
+				}
 				changed = append(changed, lost)
 				stored.Rules[i].Resources = slices.DeleteFunc(slices.Clone(rule.Resources), func(resource string) bool { return selected(rule, resource) })
 			}

@@ -85,7 +85,7 @@ func (d *daemon) followLog(w http.ResponseWriter, r *http.Request) {
 		writeError(w, err)
 		return
 	}
-	w.Header().Set("Content-Type", "application/x-ndjson")
+	w.Header().Set("Content-Type", linesType)
 	// A failed write also fails the next flush.
 	for events := json.NewEncoder(w); http.NewResponseController(w).Flush() == nil; {
 		records, gap, err := follower.Next(r.Context())

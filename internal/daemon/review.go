@@ -38,7 +38,9 @@ type checkedRequest struct {
 	// build is nil where an image will do.
 	build        *kit.Build
 	agreedBefore bool
-	shell        upstream.Variables
+	// key names the API key, or the session, whose limits the request has passed.
+	key   string
+	shell upstream.Variables
 	// docker is nil for a sandbox with no engine inside.
 	docker *sandbox.InnerEngine
 	// origin is nil for a sandbox that starts from its image.
@@ -56,6 +58,9 @@ func (d *daemon) review(r *http.Request, request api.CreateRequest) (api.Review,
 func (d *daemon) check(r *http.Request, request api.CreateRequest) (c checkedRequest, err error) {
 	ctx := r.Context()
 	c.CreateRequest, c.shell = request, callerVariables(r)
+	if err := d.limitRequest(ctx, request); err != nil {
+		return c, err
+	}
 	if err := d.takeOrigin(ctx, &c); err != nil {
 		return c, err
 	}
@@ -149,7 +154,10 @@ func (d *daemon) checkPlan(ctx context.Context, c *checkedRequest, plan *kit.Pla
 	if c.Template == "" {
 		c.build = plan.Build
 	}
-	return d.checkOrigin(ctx, c)
+	if err := d.checkOrigin(ctx, c); err != nil {
+		return err
+	}
+	return d.limitChecked(ctx, c)
 }
 
 // suppliedSecrets has a value for each service whose secret comes with the request.
@@ -168,6 +176,7 @@ func (c *checkedRequest) authorise(known []string, report func(sandbox.Progress)
 	plan, consented := c.review.Plan, c.Consent != ""
 	warnings := slices.Concat(c.settings.Warnings(), c.trustWarnings(), plan.Warnings, credentialWarnings(plan, c.review.Credentials, consented))
 	switch {
+	case c.key != "": // the owner's settings have decided
 	case consented && c.Consent != c.review.Digest:
 		return errOtherPlan()
 	case !consented && c.review.Pulled != nil && !c.agreedBefore:

@@ -4,9 +4,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
-	"path"
 	"sync"
 
 	"github.com/sbx/sbx/internal/api"
@@ -24,7 +24,15 @@ const maxRequestBytes = 1 << 30
 type routeTable map[string]http.HandlerFunc
 
 func (d *daemon) routes() http.Handler {
-	mux := http.NewServeMux()
+	mux, gate := http.NewServeMux(), d.keyGate()
+	for pattern, handler := range d.allRoutes() {
+		mux.Handle(pattern, d.delaysRetirement(pattern, gate(pattern, d.counted(pattern, handler))))
+	}
+	return identify(handshake(d.noteSSHAgent(explainNoRoute(mux))))
+}
+
+func (d *daemon) allRoutes() routeTable {
+	all := routeTable{openAPIRoute: answer(serveOpenAPI)}
 	own := routeTable{"GET /v1/daemon": answer(d.describe), "DELETE /v1/daemon": answer(d.stop)}
 	own["POST /v1/health"] = answerBody(d.health)
 	own["POST "+api.RetirePath] = answer(d.retire)
@@ -32,11 +40,9 @@ func (d *daemon) routes() http.Handler {
 		own, d.housekeepingRoutes(), d.sandboxRoutes(), d.fileRoutes(), d.serviceRoutes(), d.gitRoutes(), d.policyRoutes(), d.secretRoutes(), d.upstreamRoutes(),
 		d.memoryRoutes(), d.snapshotRoutes(), d.workspaceRoutes(),
 	} {
-		for pattern, handler := range table {
-			mux.Handle(pattern, d.delaysRetirement(pattern, d.counted(pattern, handler)))
-		}
+		maps.Copy(all, table)
 	}
-	return handshake(d.noteSSHAgent(mux))
+	return all
 }
 
 // handshake lets a client of any version ask about the daemon and stop it.
@@ -50,18 +56,12 @@ func handshake(next http.Handler) http.Handler {
 				"the daemon (%s) speaks API version %s, and this command %s", build, api.Version, theirs))
 			return
 		}
-		if !isStreamed(r) {
+		if !api.IsUpload(r) {
 			r.Body = http.MaxBytesReader(w, r.Body, maxRequestBytes)
 		}
 		atomicfile.Changed() // the caller may just have edited the settings
 		next.ServeHTTP(w, r)
 	})
-}
-
-// isStreamed is true of the requests that are never held in memory, and so need no limit.
-func isStreamed(r *http.Request) bool {
-	route := r.URL.Path
-	return route == api.LoadTemplatePath || r.Method == http.MethodPut && (path.Base(route) == "files" || route == api.UploadsPath || path.Dir(route) == api.SnapshotsPath)
 }
 
 func (d *daemon) describe(*http.Request) (api.Daemon, error) {
@@ -75,24 +75,24 @@ func (d *daemon) stop(*http.Request) (struct{}, error) {
 }
 
 func answer[Out any](handle func(*http.Request) (Out, error)) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
+	return writes[Out]("", func(w http.ResponseWriter, r *http.Request) {
 		result, err := handle(r)
 		if err != nil {
 			writeError(w, err)
 			return
 		}
 		writeJSON(w, http.StatusOK, result)
-	}
+	})
 }
 
 func answerBody[In, Out any](handle func(*http.Request, In) (Out, error)) http.HandlerFunc {
-	return answer(func(r *http.Request) (result Out, err error) {
+	return reads[In](answer(func(r *http.Request) (result Out, err error) {
 		body, err := readBody[In](r)
 		if err != nil {
 			return result, err
 		}
 		return handle(r, body)
-	})
+	}))
 }
 
 func answerEvents[In any](handle func(*http.Request, In, func(sandbox.Progress)) (api.Sandbox, error)) http.HandlerFunc {
@@ -104,23 +104,27 @@ func answerEvents[In any](handle func(*http.Request, In, func(sandbox.Progress))
 
 // answerProgress sends each report as it comes, and then the event that handle returns.
 func answerProgress[In any](handle func(*http.Request, In, func(sandbox.Progress)) (api.Event, error)) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
+	return reads[In](writes[api.Event](linesType, func(w http.ResponseWriter, r *http.Request) {
 		body, err := readBody[In](r)
 		if err != nil {
 			writeError(w, err)
 			return
 		}
-		w.Header().Set("Content-Type", "application/x-ndjson")
+		w.Header().Set("Content-Type", linesType)
 		var mu sync.Mutex
-		finished := false
+		begun, finished := false, false
 		send := func(event api.Event) {
 			mu.Lock()
 			defer mu.Unlock()
+			if !begun && event.Error != nil { // it can still have a status
+				writeError(w, event.Error)
+				finished = true
+			}
 			// A failed write means that the client left, which cancels the request.
 			if !finished && json.NewEncoder(w).Encode(event) == nil {
 				_ = http.NewResponseController(w).Flush()
 			}
-			finished = finished || event.Progress == nil
+			begun, finished = true, finished || event.Progress == nil
 		}
 		result, err := handle(r, body, func(progress sandbox.Progress) { send(api.Event{Progress: &progress}) })
 		if err != nil {
@@ -128,7 +132,7 @@ func answerProgress[In any](handle func(*http.Request, In, func(sandbox.Progress
 			return
 		}
 		send(result)
-	}
+	}))
 }
 
 func readBody[In any](r *http.Request) (body In, err error) {
@@ -137,13 +141,20 @@ func readBody[In any](r *http.Request) (body In, err error) {
 	if err = decoder.Decode(&body); err == nil {
 		// Only at the body's end does the server begin to notice a client leaving.
 		_, _ = decoder.Token()
-		return body, nil
+		if vet, isKeys := r.Context().Value(vetInContext{}).(func(any) error); isKeys {
+			err = vet(&body)
+		}
+		return body, err
 	}
 	var tooLarge *http.MaxBytesError
 	if errors.As(err, &tooLarge) {
 		return body, refuse(api.CodeInvalid, "use fewer or smaller kits", "the request is larger than %d MiB", maxRequestBytes>>20)
 	}
-	return body, refuse(api.CodeInvalid, "if sbx was upgraded, run: sbx daemon restart", "the daemon cannot read the request: %v", err)
+	next := "if sbx was upgraded, run: sbx daemon restart"
+	if keyOf(r.Context()) != "" {
+		next = "send the JSON that /v1/openapi.json describes"
+	}
+	return body, refuse(api.CodeInvalid, next, "the daemon cannot read the request: %v", err)
 }
 
 func refuse(code api.Code, next, format string, args ...any) error {
@@ -181,7 +192,7 @@ func writeError(w http.ResponseWriter, err error) {
 		status = http.StatusNotFound
 	case api.CodeExists, api.CodeInUse, api.CodeVersion:
 		status = http.StatusConflict
-	case api.CodeConsent:
+	case api.CodeConsent, api.CodeForbidden:
 		status = http.StatusForbidden
 	case api.CodeInvalid, api.CodeUnsupported, api.CodeCommandNotFound, api.CodeNotExecutable:
 		status = http.StatusBadRequest

@@ -38,6 +38,7 @@ func (d *daemon) sandboxRoutes() routeTable {
 		"POST /v1/sandboxes/{name}/hold":                  answer(d.hold),
 		"POST /v1/sandboxes/{name}/keep":                  answer(d.keepSandbox),
 		"POST /v1/sandboxes/{name}/notices":               answer(d.notices),
+		"POST /v1/sandboxes/{name}/exec":                  answerBody(d.execute),
 		"POST /v1/sandboxes/{name}/processes":             answerBody(d.startProcess),
 		"POST /v1/sandboxes/{name}/processes/{id}/attach": d.attach,
 	}

@@ -29,7 +29,7 @@ func (d *daemon) snapshotRoutes() routeTable {
 		"GET /v1/snapshots/{snapshot}":         answer(d.snapshotDetail),
 		"DELETE /v1/snapshots/{snapshot}":      answer(d.removeSnapshot),
 		"GET /v1/snapshots/{snapshot}/chunks":  answer(d.snapshotChunks),
-		"POST /v1/snapshots/{snapshot}/export": d.exportChunks,
+		"POST /v1/snapshots/{snapshot}/export": reads[[]filetree.Chunk](writes[[]byte](bytesType, d.exportChunks)),
 		"PUT /v1/snapshots/{snapshot}":         answer(d.importSnapshot),
 		"POST /v1/chunks/lacking": answerBody(func(_ *http.Request, chunks []filetree.Chunk) ([]filetree.Chunk, error) {
 			return d.snapshots.Lacking(chunks), nil

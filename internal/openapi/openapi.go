@@ -18,6 +18,8 @@ const JSON = "application/json"
 type Operation struct {
 	// Pattern is as for [net/http.ServeMux], with a method.
 	Pattern, Summary, Tag string
+	// Family starts its ID, where two families have paths that differ only in punctuation.
+	Family string
 	// Query names its optional parameters.
 	Query   []string
 	In, Out Body
@@ -72,7 +74,7 @@ func (o Operation) describe(types *schemas, method, path string) object {
 	} else {
 		responses["200"] = object{"description": "Success", "content": types.content(o.Out)}
 	}
-	id := strings.ToLower(method) + camel(strings.ReplaceAll(strings.TrimPrefix(path, "/v1"), "{", "by/"))
+	id := camel(o.Family+" "+strings.ToLower(method)) + camel(strings.ReplaceAll(strings.TrimPrefix(path, "/v1"), "{", "by/"))
 	described := object{"operationId": id, "summary": o.Summary, "tags": []string{o.Tag}, "responses": responses}
 	var parameters []object
 	for _, name := range regexp.MustCompile(`\{(\w+)\}`).FindAllStringSubmatch(path, -1) {

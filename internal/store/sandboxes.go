@@ -42,6 +42,8 @@ type Sandbox struct {
 	Detached bool `json:"detached,omitempty"`
 	// Ephemeral says to remove the sandbox once it has neither a client nor an agent.
 	Ephemeral bool `json:"ephemeral,omitempty"`
+	// Key names the API key or the session that made it, and is empty for the owner's.
+	Key string `json:"key,omitempty"`
 	// HeadlessAgents are the processes to stop if their clients are lost.
 	HeadlessAgents []string `json:"headless_agents,omitempty"`
 	// Docker is the user's choice of an engine inside, if there was one.

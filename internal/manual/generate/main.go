@@ -1,4 +1,4 @@
-// Command generate writes the command reference and the table of SDK routes into ./docs, for `make docs`.
+// Command generate writes the command reference, the OpenAPI document and the table of SDK routes into ./docs, for `make docs`.
 package main
 
 import (
@@ -8,10 +8,14 @@ import (
 
 	"github.com/sbx/sbx/internal/cli"
 	"github.com/sbx/sbx/internal/managed"
+	"github.com/sbx/sbx/internal/daemon"
 	"github.com/sbx/sbx/internal/manual"
 )
 
 func main() {
+	if err := os.WriteFile(filepath.Join("docs", "openapi.json"), daemon.OpenAPI(), 0o644); err != nil {
+		log.Fatal(err)
+	}
 	folder := filepath.Join("docs", manual.Folder)
 	if err := os.RemoveAll(folder); err != nil {
 		log.Fatal(err)
