@@ -81,7 +81,7 @@ func (c *Client) SnapshotChunks(ctx context.Context, name string) (SnapshotChunk
 
 // ExportChunks returns frames of package snapshot for some of a snapshot's chunks.
 func (c *Client) ExportChunks(ctx context.Context, name string, chunks []filetree.Chunk) (io.ReadCloser, error) {
-	response, err := c.send(ctx, http.MethodPost, snapshotPath(name)+"/export", chunks, http.Header{})
+	response, err := c.send(ctx, http.MethodPost, snapshotPath(name)+"/export", chunks, http.Header{}) //nolint:bodyclose // the caller closes it
 	if err != nil {
 		return nil, err
 	}

@@ -161,7 +161,7 @@ func TestKeyGetsOnlyWhatTheSettingsAllow(t *testing.T) {
 		k.expect(create, body, http.StatusForbidden, words)
 	}
 	k.expect(create, `{"name": 1}`, http.StatusBadRequest, "name")
-	k.expect(create, `{"nmae": "box"}`, http.StatusBadRequest, "nmae")
+	k.expect(create, `{"unheard_of": "box"}`, http.StatusBadRequest, "unheard_of")
 }
 
 func TestKeyCannotLoosenTheOwnersRules(t *testing.T) {
