@@ -35,8 +35,12 @@ func (p *Plan) sendDeployment(ctx context.Context, step *Step, body object, tria
 	}
 	agent, version, agentErr := p.lookUp(d, "agent", Agent, written["id"].(string))
 	environment, _, err := p.lookUp(d, "environment_id", Environment, body["environment_id"].(string))
-	if err = errors.Join(agentErr, err); err != nil {
+	checked, checkErr := p.Client.Resource(ctx, http.MethodPost, api.ResourcePath(Deployment, "check"), body)
+	if err = errors.Join(agentErr, err, d.locate(checkErr)); err != nil {
 		return err
+	}
+	for _, field := range []string{"timeout_seconds", "retries"} { // so that one which is left out goes back to its default
+		body[field] = checked.Fields[field]
 	}
 	reference := maps.Clone(written)
 	reference["id"] = agent
@@ -52,14 +56,9 @@ func (p *Plan) sendDeployment(ctx context.Context, step *Step, body object, tria
 		return nil
 	}
 	// In this order, no schedule of a paused deployment is live even for a moment.
-	if step.Old == nil && wantPaused {
-		unscheduled := maps.Clone(body)
-		delete(unscheduled, "schedule")
-		if _, err := p.post(ctx, step, unscheduled, false); err != nil {
-			return err
-		}
-	}
-	if wantPaused && !isPaused {
+	if step.Old == nil {
+		body["paused"] = wantPaused
+	} else if wantPaused && !isPaused {
 		_, err = p.Client.Resource(ctx, http.MethodPost, api.ResourcePath(Deployment, step.ID)+"/pause", nil)
 	}
 	if err == nil && changed {

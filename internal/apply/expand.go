@@ -163,7 +163,7 @@ func (d *Document) expandDeployment() {
 	default:
 		d.fault("paused", "it is true or false")
 	}
-	d.reset("schedule", "resources", "vault_ids")
+	d.reset("schedule", "resources", "vault_ids", "budget")
 }
 
 func (d *Document) expandAgent() {

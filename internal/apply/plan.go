@@ -132,13 +132,18 @@ func (p *Plan) post(ctx context.Context, step *Step, body object, trial bool) (a
 	if err == nil && !trial {
 		step.ID = result.ID
 	}
-	if _, refused := errors.AsType[*api.Error](err); refused {
-		if field, why, found := strings.Cut(err.Error(), ": "); found && !strings.Contains(field, " ") {
-			return result, step.Document.Fault(field, errors.New(why))
-		}
-		return result, fmt.Errorf("%s: %w", step.File, err)
+	return result, step.Document.locate(err)
+}
+
+// locate gives a refusal, which starts with its field, a place in the file.
+func (d *Document) locate(err error) error {
+	if _, refused := errors.AsType[*api.Error](err); !refused {
+		return err
 	}
-	return result, err
+	if field, why, found := strings.Cut(err.Error(), ": "); found && !strings.Contains(field, " ") {
+		return d.Fault(field, errors.New(why))
+	}
+	return fmt.Errorf("%s: %w", d.File, err)
 }
 
 // metadata keeps the first mark, so that applying from a second checkout makes no new version.

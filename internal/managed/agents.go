@@ -57,6 +57,7 @@ func agentRoutes() []Route {
 		answerBody("POST /v1/agents/{id}", "Update an agent, as a new version if anything changes; takes ?dry_run=true", (*Service).updateAgent),
 		answer("POST /v1/agents/{id}/archive", "Archive an agent; its sessions go on", (*Service).archiveAgent),
 		answer("GET /v1/agents/{id}/versions", "List an agent's versions", (*Service).listAgentVersions),
+		deploymentCheckRoute(),
 	}
 }
 

@@ -11,8 +11,12 @@ import (
 	"github.com/sbx/sbx/kit"
 )
 
-// Mark is the key of metadata on what a chat makes. A session's value is [OneTurn] or "open".
-const Mark, OneTurn = "sbx_chat", "one-turn"
+const (
+	// Mark is the key of metadata on what a chat makes.
+	Mark = "sbx_chat"
+	// OneTurn marks a session that is archived once its turn has ended.
+	OneTurn = "one-turn"
+)
 
 type object = map[string]any
 
