@@ -87,15 +87,16 @@ func fitsTemplate(template, text string) bool {
 	return text == ""
 }
 
-// CustomFor lists the custom secrets in force in a sandbox: its own, then the
-// global ones that share no variable or placeholder with those.
-func (s *Store) CustomFor(sandboxID string) ([]Entry, error) {
+// CustomFor lists the custom secrets in force in a sandbox: its own, those of
+// the shared scopes, and the global ones. Of two that share a variable or a
+// placeholder, it has the first.
+func (s *Store) CustomFor(sandboxID string, shared ...string) ([]Entry, error) {
 	x, err := s.index.Current()
 	if err != nil {
 		return nil, err
 	}
 	var entries []Entry
-	for _, scope := range slices.Compact([]string{sandboxID, ""}) {
+	for _, scope := range slices.Compact(slices.Concat([]string{sandboxID}, shared, []string{""})) {
 		for _, entry := range x.Secrets {
 			beats := func(own Entry) bool {
 				return own.Custom.Placeholder == entry.Custom.Placeholder || own.Custom.Variable != "" && own.Custom.Variable == entry.Custom.Variable

@@ -40,7 +40,7 @@ func (d *daemon) create(r *http.Request, request api.CreateRequest, report func(
 	d.sweepSoon(d.lifetime)
 	record := d.newRecord(checked, request.Name, checked.review.Plan)
 	record.Detached, record.Ephemeral, record.Docker = checked.Detached, checked.Ephemeral, checked.Docker
-	record.Config.Shield, record.Key = checked.Shield, checked.key
+	record.Config.Shield, record.Key, record.Session = checked.Shield, checked.key, tiesOf(r.Context())
 	checked.reportShield(r.Context(), report)
 	record.Config.Git = startingGit(r.Context(), checked)
 	record.Config.Ports.Published = checked.ports

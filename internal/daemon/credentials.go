@@ -54,7 +54,7 @@ func (d *daemon) passesForeign(service string) bool {
 
 // credentialsFor returns what the proxy may add to a sandbox's request.
 func (d *daemon) credentialsFor(ctx context.Context, e *entry, target policy.Target) ([]proxy.Credential, error) {
-	credentials, err := d.customCredentials(ctx, e.id, target)
+	credentials, err := d.customCredentials(ctx, e, target)
 	if err != nil {
 		return nil, err
 	}

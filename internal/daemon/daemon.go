@@ -71,6 +71,7 @@ type daemon struct {
 	snapshots *snapshot.Store
 	artifacts *artifact.Store
 	notes     notebook
+	service   agentService
 
 	sandboxes registry
 	sweeping  sync.Mutex
@@ -147,9 +148,11 @@ func (d *daemon) run(ctx context.Context) (err error) {
 	defer d.background.Wait()
 	defer d.secrets.Close()
 	defer d.shutdown()
+	defer d.closeService()
 	if err := d.recover(ctx); err != nil {
 		return err
 	}
+	d.background.Go(d.resumeService)
 	d.background.Go(func() { d.watchOrg(ctx) })
 	d.background.Go(func() { d.watchIdle(ctx) })
 	d.background.Go(func() { d.watchNotes(ctx) })

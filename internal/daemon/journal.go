@@ -20,7 +20,7 @@ import (
 func (d *daemon) newEntry(record store.Sandbox) *entry {
 	instance, plan := record.Config.Instance, record.Config.Plan
 	e := &entry{
-		id: instance.ID, name: instance.Name, plan: plan, record: record,
+		id: instance.ID, name: instance.Name, plan: plan, record: record, ties: record.Session,
 		ownRules: kitRules(plan, instance.Name), routes: planRoutes(plan), backend: d.backends.holding(record),
 		settled: make(chan struct{}), cancelCreation: func(error) {}, results: make(chan struct{}, 1),
 	}

@@ -197,7 +197,7 @@ func (d *daemon) mediatorFor(e *entry, target policy.Target) proxy.Mediator {
 
 // supply is what a new process is told of logins and custom secrets.
 func (d *daemon) supply(e *entry) (supply sandbox.Supply, err error) {
-	if supply.Variables, err = d.customVariables(e.id); err != nil {
+	if supply.Variables, err = d.customVariables(e); err != nil {
 		return supply, err
 	}
 	d.offerSSHAgent(e, supply.Variables)

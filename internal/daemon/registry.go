@@ -22,6 +22,7 @@ type entry struct {
 	ownRules []policy.Rule
 	policy   func() (*policy.Policy, error)
 	routes   []route
+	ties     store.SessionTies
 	gateway  *proxy.Gateway
 	backend  func(context.Context) (sandbox.Backend, error)
 	// hidden marks the sandbox in which a template is built.

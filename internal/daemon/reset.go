@@ -19,6 +19,7 @@ import (
 // reset goes on after a failure, and to its end if the client leaves.
 func (d *daemon) reset(r *http.Request, request api.ResetRequest) (result api.ResetResult, err error) {
 	ctx := d.lifetime
+	d.closeService() // or a schedule would make more
 	leave := func(what string, err error) {
 		if err != nil {
 			result.Left = append(result.Left, fmt.Sprintf("%s: %v", what, err))
@@ -124,7 +125,7 @@ func (d *daemon) finishReset() (err error) {
 		return nil
 	}
 	audit := d.home.AuditDatabase()
-	for _, path := range append(d.home.RotatedDaemonLogs(), audit, audit+"-wal", audit+"-shm", d.home.CacheFolder(), d.home.TempFolder(), d.home.DaemonLog()) {
+	for _, path := range append(d.home.RotatedDaemonLogs(), audit, audit+"-wal", audit+"-shm", d.home.AgentsFolder(), d.home.CacheFolder(), d.home.TempFolder(), d.home.DaemonLog()) {
 		err = errors.Join(err, os.RemoveAll(path))
 	}
 	return err

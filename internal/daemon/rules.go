@@ -59,7 +59,7 @@ func (b *ruleBook) forget(sandboxID string) {
 func rulesFor(file *org.File, stored *store.Policy, e *entry) []policy.Rule {
 	rules := slices.Clone(file.Deny)
 	for _, rule := range stored.Rules {
-		if rule.SandboxID == "" || rule.SandboxID == e.id {
+		if rule.SandboxID == e.id || rule.SandboxID == "" && (!e.ties.Confined || rule.Effect != policy.Allow) {
 			rules = append(rules, rule.Rule)
 		}
 	}

@@ -60,8 +60,8 @@ func placeCustom(custom secret.Custom, scope string, entries []secret.Entry) (se
 
 // customCredentials returns what a sandbox may send to a target beside its
 // kits' credentials: custom secrets, and logins to registries.
-func (d *daemon) customCredentials(ctx context.Context, sandboxID string, t policy.Target) ([]proxy.Credential, error) {
-	entries, err := d.secrets.CustomFor(sandboxID)
+func (d *daemon) customCredentials(ctx context.Context, e *entry, t policy.Target) ([]proxy.Credential, error) {
+	entries, err := d.secrets.CustomFor(e.id, e.ties.SecretScopes...)
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +82,7 @@ func (d *daemon) customCredentials(ctx context.Context, sandboxID string, t poli
 		}
 		credentials = append(credentials, proxy.Credential{Service: stored.Name(), Secret: value, Placeholder: stored.Custom.Placeholder, Swap: true})
 	}
-	logins, err := d.registryCredentials(sandboxID, t)
+	logins, err := d.registryCredentials(e.id, t)
 	return append(credentials, logins...), err
 }
 
@@ -112,8 +112,8 @@ func (d *daemon) registryCredentials(sandboxID string, t policy.Target) ([]proxy
 }
 
 // customVariables maps the variables of a sandbox's custom secrets to their placeholders.
-func (d *daemon) customVariables(sandboxID string) (map[string]string, error) {
-	entries, err := d.secrets.CustomFor(sandboxID)
+func (d *daemon) customVariables(e *entry) (map[string]string, error) {
+	entries, err := d.secrets.CustomFor(e.id, e.ties.SecretScopes...)
 	variables := map[string]string{}
 	for _, stored := range entries {
 		if stored.Custom.Variable != "" {

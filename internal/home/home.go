@@ -148,6 +148,9 @@ func (h Home) ArtifactsFolder() string { return h.path("artifacts") }
 // MemoryDatabase holds the memory stores.
 func (h Home) MemoryDatabase() string { return h.path("memory.db") }
 
+// AgentsFolder holds the agents, sessions, schedules and files of the API.
+func (h Home) AgentsFolder() string { return h.path("agents") }
+
 // EnvironmentsFolder records which plans of environments the user has approved.
 func (h Home) EnvironmentsFolder() string { return h.path("environments") }
 

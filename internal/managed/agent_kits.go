@@ -48,10 +48,13 @@ func (s *Service) reviseKits(ctx context.Context, a *agentRecord, body AgentRequ
 			return nil, invalid(field, "it holds a login, which every reader of the agent would see; use `sbx login`, or send the kit in kit_sources")
 		}
 		var sent bool
-		if sources[i], sent = body.KitSources[reference]; !sent {
-			if sources[i], err = s.kitOf(ctx, *a, reference); err != nil {
-				return nil, invalidBecause(field, err)
-			}
+		if sources[i], sent = body.KitSources[reference]; sent {
+			err = s.host.CheckSentKit(ctx, sources[i])
+		} else {
+			sources[i], err = s.kitOf(ctx, *a, reference)
+		}
+		if err != nil {
+			return nil, invalidBecause(field, err)
 		}
 		if !slices.Contains(kit.Builtins(), reference) {
 			encoded, _ := json.Marshal(sources[i]) // it has only text and bytes

@@ -30,6 +30,9 @@ func (e Environment) mixin(mcpHosts, alwaysAllowed []string) (kit.Source, error)
 			allow = append(allow, packageHosts()...)
 		}
 	}
+	if len(allow)+len(e.Config.Packages.installSteps()) == 0 { // a policy that wants signed kits would refuse even this
+		return kit.Source{}, nil
+	}
 	slices.Sort(allow)
 	text, err := json.MarshalIndent(spec.Spec{ // JSON is YAML
 		SchemaVersion: "2", Kind: spec.KindMixin, Name: environmentMixin,

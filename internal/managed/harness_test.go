@@ -45,6 +45,7 @@ func newRig(t *testing.T, adjust ...func(*Host)) *rig {
 		CheckKits: func(_ context.Context, kits []kit.Source, args map[string]string) (*kit.Plan, error) {
 			return kit.Compose(kits, kit.ComposeOptions{Args: args})
 		},
+		CheckSentKit: func(context.Context, kit.Source) error { return nil },
 		HasSkill:       func(name string) bool { return name == "review" },
 		Secrets:        secret.Open(secret.Options{Folder: filepath.Join(folder, "secrets"), HomeID: "test", Preferred: func() string { return "file" }}),
 		SecretsChanged: func() {},

@@ -34,6 +34,8 @@ type Host struct {
 	LoadKit func(ctx context.Context, reference string) (kit.Source, error)
 	// CheckKits composes kits, and refuses those that the trust policy or the limits of a key do.
 	CheckKits func(ctx context.Context, kits []kit.Source, args map[string]string) (*kit.Plan, error)
+	// CheckSentKit refuses a kit that came as bytes, if its sender cannot vouch for where it is from.
+	CheckSentKit func(ctx context.Context, source kit.Source) error
 	// HasSkill reports whether the shared skills have one of that name.
 	HasSkill func(name string) bool
 

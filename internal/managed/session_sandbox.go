@@ -75,7 +75,9 @@ func (s *Service) sandboxSpec(ctx context.Context, record storedSession) (spec S
 		return spec, err
 	}
 	mixin, err := environment.mixin(record.Agent.mcpHosts(), repositories)
-	spec.Kits = append(spec.Kits, mixin)
+	if mixin.Spec != nil {
+		spec.Kits = append(spec.Kits, mixin)
+	}
 	return spec, err
 }
 

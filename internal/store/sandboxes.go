@@ -62,6 +62,15 @@ type Sandbox struct {
 	Memory   []memory.Attachment `json:"memory,omitempty"`
 	Run      string              `json:"run,omitempty"`
 	Remember bool                `json:"remember,omitempty"`
+	Session  SessionTies         `json:"session,omitzero"`
+}
+
+// SessionTies is what a session adds to its sandbox.
+type SessionTies struct {
+	// Confined leaves out the user's global allow rules.
+	Confined bool `json:"confined,omitempty"`
+	// SecretScopes hold custom secrets that come between the sandbox's own and the global ones.
+	SecretScopes []string `json:"secret_scopes,omitempty"`
 }
 
 func encode(record Sandbox, kits []kit.Source) (definition, sources string, err error) {
