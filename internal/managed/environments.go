@@ -118,7 +118,7 @@ func (s *Service) reviseEnvironment(ctx context.Context, e *Environment, body En
 		return err
 	}
 	mixin, err := e.mixin(nil, nil)
-	if err != nil {
+	if err != nil || mixin.Spec == nil {
 		return err
 	}
 	shell, err := s.host.LoadKit(ctx, "shell")
