@@ -35,7 +35,7 @@ func responsesAPI(command string, bodies *transcript) http.HandlerFunc {
 		for _, event := range []object{
 			{"type": "response.created", "response": object{"id": "resp_1"}},
 			{"type": "response.output_item.done", "item": item},
-			{"type": "response.completed", "response": object{"id": "resp_1"}},
+			{"type": "response.completed", "response": object{"id": "resp_1", "usage": object{"input_tokens": 10, "output_tokens": 5, "total_tokens": 15}}},
 		} {
 			data, _ := json.Marshal(event)
 			fmt.Fprintf(w, "event: %s\ndata: %s\n\n", event["type"], data)
