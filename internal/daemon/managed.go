@@ -13,6 +13,7 @@ import (
 
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/atomicfile"
+	"github.com/sbx/sbx/internal/hint"
 	"github.com/sbx/sbx/internal/managed"
 	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/internal/skills"
@@ -173,7 +174,7 @@ func (d *daemon) checkSentAgentKit(ctx context.Context, source kit.Source) error
 	if err != nil || keyOf(ctx) == "" {
 		return err
 	}
-	return checkSentKit(current, source)
+	return asForbidden(checkSentKit(current, source))
 }
 
 func (d *daemon) checkAgentKits(ctx context.Context, kits []kit.Source, args map[string]string) (*kit.Plan, error) {
@@ -189,7 +190,15 @@ func (d *daemon) checkAgentKits(ctx context.Context, kits []kit.Source, args map
 	if err != nil {
 		return nil, err
 	}
-	return plan, d.limitPlan(r.Context(), plan)
+	return plan, asForbidden(d.limitPlan(r.Context(), plan))
+}
+
+// asForbidden gives a key's limit the status that it has on the daemon's own routes.
+func asForbidden(err error) error {
+	if api.HasCode(err, api.CodeForbidden) {
+		return &managed.Error{Status: http.StatusForbidden, Message: err.Error() + "; " + hint.Of(err)}
+	}
+	return err
 }
 
 func (d *daemon) hasSkill(name string) bool {

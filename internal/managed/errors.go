@@ -26,7 +26,12 @@ func invalid(field, format string, args ...any) error {
 }
 
 // invalidBecause is invalid for an error that may have a next step.
-func invalidBecause(field string, err error) error { return invalid(field, "%s", withHint(err)) }
+func invalidBecause(field string, err error) error {
+	if hasStatus(err, http.StatusForbidden) {
+		return &Error{Status: http.StatusForbidden, Message: field + ": " + err.Error()}
+	}
+	return invalid(field, "%s", withHint(err))
+}
 
 func notFound(kind, id string) error {
 	return &Error{Status: http.StatusNotFound, Message: fmt.Sprintf("there is no %s %.100q", kind, id)}
