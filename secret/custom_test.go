@@ -52,7 +52,7 @@ func TestSandboxGetsItsOwnCustomSecretsAndRegistriesBeforeGlobalOnes(t *testing.
 		}
 	}
 	must(t, store.Put(Key{Service: "d", Kind: KindRegistry}, Content{Value: "v", Registry: Registry{Host: "host-only"}}))
-	for _, list := range []func(string) ([]Entry, error){store.CustomFor, store.RegistriesFor} {
+	for _, list := range []func(string) ([]Entry, error){func(id string) ([]Entry, error) { return store.CustomFor(id) }, store.RegistriesFor} {
 		entries, err := list("box")
 		must(t, err)
 		got := ""
