@@ -201,6 +201,10 @@ func (d *daemon) replace(ctx context.Context, old, next *entry, report func(sand
 	d.sweeping.Lock() // a sweep under way would take the new container for a leftover
 	d.sandboxes.swap(old, next)
 	d.sweeping.Unlock()
+	latest := old.snapshot() // `sbx ttl` may have run while an image was pulled
+	next.mu.Lock()
+	next.record.Lifetime = latest.Lifetime
+	next.mu.Unlock()
 	states, err := engineStates(ctx, old)
 	wasRunning := states[old.snapshot().Config.Instance.Key()] == sandbox.StateRunning
 	if err == nil {
