@@ -53,6 +53,11 @@ func (b *bench) under(work string, value, limit float64, unit string) {
 	b.row(work, figure(value, unit), "", "", fmt.Sprint("under ", limit, " ", unit), value < limit)
 }
 
+// note prints a row that has no target.
+func note(work string, value float64, unit string) {
+	fmt.Printf("| %s | %s |  |  |  |  |\n", work, figure(value, unit))
+}
+
 func (b *bench) row(work, ours, peer, ratio, target string, met bool) {
 	verdict := "yes"
 	if b.shrink > 1 {

@@ -34,6 +34,7 @@ var groups = []group{
 	{"memory", true, measureMemory},
 	{"snapshot", true, measureSnapshots},
 	{"scale", true, measureScale},
+	{"sessions", true, measureSessions},
 	{"kits", false, measureKits},
 }
 
