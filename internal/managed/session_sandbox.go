@@ -120,7 +120,7 @@ func (s *Service) provision(ctx context.Context, id string) *provisioning {
 }
 
 // ErrClosing is how [Sandboxes] says that the daemon is stopping. The next one tries again.
-var ErrClosing = errors.New("the daemon is stopping")
+var ErrClosing = session.ErrClosing
 
 func (s *Service) makeSandbox(ctx context.Context, id string) error {
 	record, err := s.sessions().get(ctx, id)

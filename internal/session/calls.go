@@ -5,8 +5,12 @@ import (
 	"slices"
 )
 
-// maxCalls bounds the tool calls that have no result yet.
-const maxCalls = 1000
+const (
+	// maxCalls bounds the tool calls that have no result yet.
+	maxCalls = 1000
+	// maxIDBytes bounds the agent's names for calls and questions.
+	maxIDBytes = 256
+)
 
 // call is a use of a tool, from the agent's wish to its result.
 type call struct {
@@ -17,6 +21,9 @@ type call struct {
 	// Policy turns from Ask to Allow or Off with the client's answer.
 	Policy Policy `json:"policy"`
 	Denial string `json:"denial,omitempty"`
+	// Once says that the client has approved it, which is good for one question. Spent says that this was answered.
+	Once  bool `json:"once,omitempty"`
+	Spent bool `json:"spent,omitempty"`
 	// Result is the client's, for a custom tool.
 	Result *result `json:"result,omitempty"`
 	// Question is the ID of the request with which the agent waits for leave, and Arguments are in it.
@@ -63,10 +70,14 @@ func (t *turn) unanswered() (events []string) {
 	return events
 }
 
-// openCall emits the use of a tool, unless the call is known.
+// openCall emits the use of a tool, unless the call is known. It may abort the turn.
 func (d *draft) openCall(id string, used tool, arguments json.RawMessage) *call {
 	if known := d.Turn.findCall(id); known != nil {
 		return known
+	}
+	if len(id) > maxIDBytes {
+		d.abort("the agent gave a tool call an ID longer than the limit of %d bytes", maxIDBytes)
+		return new(call)
 	}
 	if len(arguments) == 0 || arguments[0] != '{' {
 		arguments = json.RawMessage("{}")

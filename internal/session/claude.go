@@ -102,9 +102,11 @@ func (c Config) claudeTool(name string, arguments json.RawMessage) tool {
 	for _, server := range c.Servers {
 		if rest, ok := strings.CutPrefix(name, claudeName(server.Name, "")); ok && len(server.Name) > len(found.server) {
 			found = tool{kind: mcpToolUse, server: server.Name, name: rest, policy: server.Default}
-			for own, policy := range server.Tools {
-				if claudeName(server.Name, own) == name {
-					found.name, found.policy = own, policy
+			// Claude spells several names alike, and the strictest of them stands.
+			strictness, strictest := []Policy{Allow, Ask, Off}, -1
+			for _, own := range slices.Sorted(maps.Keys(server.Tools)) {
+				if rank := slices.Index(strictness, server.Tools[own]); rank > strictest && claudeName(server.Name, own) == name {
+					found.name, found.policy, strictest = own, server.Tools[own], rank
 				}
 			}
 		}
@@ -190,6 +192,7 @@ func readClaudeMessage(d *draft, line claudeLine) {
 	}
 	for _, block := range line.Message.Content {
 		switch {
+		case d.Turn.Over:
 		case block.Type == "tool_result":
 			d.closeCall(block.ToolUseID, resultBlocks(block.Content), block.IsError)
 		case line.Type == "user" || line.Error != "":
@@ -223,15 +226,15 @@ func resultBlocks(content json.RawMessage) (blocks []Block) {
 
 func readClaudeResult(d *draft, line claudeLine) {
 	total, used, t := &d.Usage, line.Usage, d.Turn
-	total.InputTokens += used.InputTokens
-	total.OutputTokens += used.OutputTokens
-	total.CacheReadInputTokens += used.CacheReadInputTokens
-	total.CacheCreation.Hour += used.CacheCreation.Hour
-	total.CacheCreation.FiveMinutes += used.CacheCreation.FiveMinutes
+	total.InputTokens += tokens(used.InputTokens)
+	total.OutputTokens += tokens(used.OutputTokens)
+	total.CacheReadInputTokens += tokens(used.CacheReadInputTokens)
+	total.CacheCreation.Hour += tokens(used.CacheCreation.Hour)
+	total.CacheCreation.FiveMinutes += tokens(used.CacheCreation.FiveMinutes)
 	t.Over, t.Refused = true, line.StopReason == "refusal"
 	t.endInput()
 	if line.IsError && !t.Interrupted {
-		t.Failure = &Failure{Message: cmp.Or(line.Result, strings.Join(line.Errors, "; "), line.Subtype)}
+		t.Failure = &Failure{Message: brief(cmp.Or(line.Result, strings.Join(line.Errors, "; "), line.Subtype))}
 		if line.APIStatus != 0 || strings.HasPrefix(line.Result, "API Error") {
 			t.Failure = new(modelFailure(line.APIStatus, t.Failure.Message))
 		}

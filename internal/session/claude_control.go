@@ -31,10 +31,26 @@ func interruptClaude(d *draft) {
 	tellClaude(d, object{"type": "control_request", "request_id": "interrupt", "request": object{"subtype": "interrupt"}})
 }
 
+// overloaded bounds what questions and answers add to the state, which every commit writes.
+func (t *turn) overloaded(arguments int) bool {
+	const mostFrames, mostUnread = 10_000, 3 * MaxLineBytes // the message may be among it
+	unread := 0
+	for _, frame := range t.Outbox {
+		unread += len(frame)
+	}
+	for _, c := range t.Calls {
+		arguments += len(c.Arguments)
+	}
+	return len(t.Outbox) > mostFrames || unread > mostUnread || arguments > MaxLineBytes
+}
+
 func readClaudeRequest(d *draft, id string, request claudeRequest) {
-	const mostUnread = 10_000
-	if len(d.Turn.Outbox) > mostUnread {
-		d.abort("the agent asks questions, and does not read the answers")
+	if len(id) > maxIDBytes {
+		d.abort("the agent gave a question an ID longer than the limit of %d bytes", maxIDBytes)
+		return
+	} else if d.Turn.overloaded(len(request.Input)) {
+		d.abort("the agent asks more questions than can be kept, or does not read the answers")
+		return
 	}
 	switch request.Subtype {
 	case "can_use_tool":
@@ -61,11 +77,11 @@ func answerClaude(d *draft) {
 			continue
 		}
 		verdict := object{"behavior": "deny", "message": cmp.Or(c.Denial, "This call was not allowed.")}
-		if c.Policy == Allow {
+		if c.Policy == Allow && !c.Spent {
 			verdict = object{"behavior": "allow", "updatedInput": c.Arguments}
 		}
 		replyToClaude(d, c.Question, verdict)
-		c.Question, c.Arguments = "", nil
+		c.Question, c.Arguments, c.Spent = "", nil, c.Once
 	}
 }
 

@@ -82,11 +82,11 @@ func (codex) read(d *draft, kind stream.Kind, output []byte) {
 		case "turn.failed":
 			d.Turn.Over = true
 			if !d.Turn.Interrupted {
-				d.Turn.Failure = new(modelFailure(0, line.Error.Message))
+				d.Turn.Failure = new(modelFailure(0, brief(line.Error.Message)))
 			}
 		case "turn.completed": // its counts are the whole conversation's
 			d.Turn.Over = true
-			d.Usage.InputTokens, d.Usage.CacheReadInputTokens, d.Usage.OutputTokens = line.Usage.Input-line.Usage.Cached, line.Usage.Cached, line.Usage.Output
+			d.Usage.InputTokens, d.Usage.CacheReadInputTokens, d.Usage.OutputTokens = tokens(line.Usage.Input-line.Usage.Cached), tokens(line.Usage.Cached), tokens(line.Usage.Output)
 		}
 	})
 }

@@ -112,6 +112,9 @@ type Usage struct {
 	ActiveSeconds float64 `json:"active_seconds"`
 }
 
+// tokens keeps an agent's count from making a sum negative.
+func tokens(reported int64) int64 { return min(max(reported, 0), 1<<36) }
+
 // Block is a piece of a message or of a tool's result.
 type Block struct {
 	// Type is text, image, document or search_result.

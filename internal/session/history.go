@@ -100,6 +100,8 @@ func (e *Engine) Follow(ctx context.Context, id string, after int64, quiet time.
 		return err
 	}
 	defer e.release(l)
+	silence := time.NewTimer(quiet) // a change that adds no event does not end it
+	defer silence.Stop()
 	for err == nil {
 		var last int64
 		var ended, deleted bool
@@ -112,6 +114,7 @@ func (e *Engine) Follow(ctx context.Context, id string, after int64, quiet time.
 			var events []Stored
 			if events, _, err = e.Events(ctx, id, Query{After: after, Limit: batchEvents}); len(events) > 0 {
 				after, err = events[len(events)-1].Position, send(events)
+				silence.Reset(quiet)
 			}
 			err = errors.Join(err, ctx.Err())
 			continue
@@ -120,8 +123,9 @@ func (e *Engine) Follow(ctx context.Context, id string, after int64, quiet time.
 		}
 		select {
 		case <-changed:
-		case <-time.After(quiet):
+		case <-silence.C:
 			err = send(nil)
+			silence.Reset(quiet)
 		case <-ctx.Done():
 			err = ctx.Err()
 		case <-e.lifetime.Done():

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"slices"
 	"unicode/utf8"
 
 	"github.com/sbx/sbx/internal/stream"
@@ -18,17 +19,24 @@ func (plain) open(d *draft, message []Block) {
 	d.Turn.endInput()
 }
 
-// read holds back the start of a character whose end is still to come.
 func (plain) read(d *draft, kind stream.Kind, output []byte) {
-	t := d.Turn
-	if kind == stream.KindStderr {
-		t.complain(output)
-		d.say(string(output))
-		return
+	switch split := &d.Turn.Split; kind {
+	case stream.KindStdout:
+		d.say(wholeCharacters(&split[0], output))
+	case stream.KindStderr:
+		d.Turn.complain(output)
+		d.say(wholeCharacters(&split[1], output))
+	default:
+		d.say(string(split[0]))
+		d.say(string(split[1]))
 	}
-	text := append(t.Partial, output...) //nolint:gocritic // Partial is set below
+}
+
+// wholeCharacters holds back the start of a character whose end is still to come.
+func wholeCharacters(held *[]byte, output []byte) string {
+	text := slices.Concat(*held, output)
 	whole := len(text)
-	for at := whole - 1; kind != stream.KindExit && at >= max(0, len(text)-utf8.UTFMax); at-- {
+	for at := whole - 1; at >= max(0, len(text)-utf8.UTFMax); at-- {
 		if utf8.RuneStart(text[at]) {
 			if !utf8.FullRune(text[at:]) {
 				whole = at
@@ -36,6 +44,6 @@ func (plain) read(d *draft, kind stream.Kind, output []byte) {
 			break
 		}
 	}
-	d.say(string(text[:whole]))
-	t.Partial = text[whole:]
+	*held = slices.Clone(text[whole:])
+	return string(text[:whole])
 }

@@ -11,10 +11,10 @@ import (
 	"github.com/sbx/sbx/internal/stream"
 )
 
-var (
-	errDetached = errors.New("the connection to the agent broke")
-	errLingers  = errors.New("the agent did not end by itself")
-)
+var errDetached = errors.New("the connection to the agent broke")
+
+// A state larger than smallState is written at no more than stateRate bytes a second.
+const smallState, stateRate = 1 << 20, 32 << 20
 
 // pump is one connection to a turn's process. Unlike a [stream.Session], it
 // goes on from offsets that are stored, in both directions.
@@ -23,7 +23,9 @@ type pump struct {
 	live *live
 	conn io.ReadWriteCloser
 
-	welcomed, progressed bool
+	welcomed, signalled, committed bool
+	// lines says that only a whole line makes an event.
+	lines bool
 	// received is the offset of the next frame of output, and unstored holds those before it that wait for a commit.
 	received, acknowledged uint64
 	unstored               []numbered
@@ -36,7 +38,7 @@ type numbered struct {
 	offset uint64
 }
 
-// run returns nil once the process's exit is stored.
+// run returns nil once the process's exit is stored. The end of ctx also ends a write that the guest does not take.
 func (p *pump) run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -44,35 +46,33 @@ func (p *pump) run(ctx context.Context) error {
 	frames := make(chan stream.Frame, 64)
 	go readFrames(ctx, p.conn, frames)
 	p.send(stream.Encode(stream.KindAttach, stream.Attach{Session: rand.Uint64(), Attempt: 1})) //nolint:gosec // it only tells connections apart
-	var ending *time.Timer
 	for {
 		var t *turn // a stored state is never changed, only replaced
-		changed := p.live.look(func(s *state) { t = s.Turn })
+		var size int
+		changed := p.live.look(func(s *state) { t, size = s.Turn, len(p.live.stored) })
 		if t == nil {
 			return errTurnGone
 		}
-		if ending == nil && (t.Over || t.Interrupted) {
-			grace := p.grace
-			if t.Interrupted && t.Adapter != Claude {
-				grace /= 10
-				p.send(stream.NewFrame(stream.KindSignal, []byte("INT")))
-			}
-			ending = time.AfterFunc(grace, cancel)
-			defer ending.Stop()
+		p.lines = t.Adapter == Claude || t.Adapter == Codex
+		if t.Interrupted && t.Adapter != Claude && !p.signalled {
+			p.signalled = true
+			p.send(stream.NewFrame(stream.KindSignal, []byte("INT")))
 		}
 		if p.flush(t); t.Exited {
 			return nil
 		}
+		if p.committed && size > smallState {
+			pause(ctx, time.Duration(size)*time.Second/stateRate)
+		}
+		p.committed = false
 		select {
 		case <-changed:
 		case frame := <-frames:
-			if err := p.receive(frame, frames); errors.Is(err, errDetached) && ctx.Err() != nil {
-				return errLingers
-			} else if err != nil {
+			if err := p.receive(frame, frames); err != nil {
 				return err
 			}
 		case <-ctx.Done():
-			return errLingers
+			return errDetached
 		}
 	}
 }
@@ -129,7 +129,7 @@ func (p *pump) receive(frame stream.Frame, waiting <-chan stream.Frame) (err err
 		if failed := p.inTurn(p.live, p.apply); failed != nil {
 			return failed
 		}
-		p.unstored, p.progressed = nil, true
+		p.unstored, p.committed = nil, true
 	}
 	return err
 }
@@ -154,8 +154,8 @@ func (p *pump) note(frame stream.Frame) (urgent bool, err error) {
 	case stream.KindStdout, stream.KindStderr, stream.KindExit:
 		p.unstored = append(p.unstored, numbered{frame, p.received})
 		p.received += frame.Span()
-		// A full frame is part of a long line, which is stored in few steps.
-		return len(frame.Payload()) < stream.Chunk/2 || bytes.IndexByte(frame.Payload(), '\n') >= 0, nil
+		endsLine := frame.Kind() == stream.KindStdout && bytes.IndexByte(frame.Payload(), '\n') >= 0
+		return !p.lines || endsLine || frame.Kind() == stream.KindExit, nil
 	case stream.KindTakenOver:
 		return false, errDetached
 	default:

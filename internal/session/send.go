@@ -35,7 +35,10 @@ func (e *Engine) Send(ctx context.Context, id string, inputs []Input) (accepted 
 		}
 		return nil
 	})
-	return accepted, err
+	if err != nil {
+		return nil, err
+	}
+	return accepted, nil
 }
 
 // take acts on the event that was emitted last.
@@ -57,6 +60,7 @@ func (d *draft) take(input Input) (refusal string) {
 			return historyFull
 		}
 		d.Queue = append(d.Queue, d.Events)
+		d.beginTurn() // for an interrupt in the same request to find
 	default:
 		return d.answer(input)
 	}
@@ -67,7 +71,7 @@ var historyFull = fmt.Sprintf("the session's events have reached the limit of %d
 
 func (d *draft) answer(input Input) (refusal string) {
 	id, at := input.ToolUseID+input.CustomToolUseID, -1
-	if d.Turn != nil && !d.Turn.Interrupted {
+	if d.Turn != nil && !d.Turn.Interrupted && !d.Turn.Over {
 		at = slices.IndexFunc(d.Turn.Calls, func(c *call) bool { return c.Event == id })
 	}
 	if at < 0 {
@@ -83,7 +87,7 @@ func (d *draft) answer(input Input) (refusal string) {
 	case !confirms:
 		c.Result = &result{input.Content, input.IsError != nil && *input.IsError}
 	case input.Result == "allow":
-		c.Policy = Allow
+		c.Policy, c.Once = Allow, true
 	default:
 		c.Policy, c.Denial = Off, input.DenyMessage
 	}

@@ -24,6 +24,8 @@ var (
 	ErrNoProcess = errors.New("the agent's process has gone")
 	// ErrNoSandbox is how a [Host] says that a session can take no more turns.
 	ErrNoSandbox = errors.New("the session's sandbox has been removed")
+	// ErrClosing is how a [Host] says that the daemon is stopping. The turn waits for the next one.
+	ErrClosing = errors.New("the daemon is stopping")
 )
 
 // Host runs processes in the sandbox of a session.
@@ -85,6 +87,8 @@ type Engine struct {
 	log  *slog.Logger
 	// grace is how long an agent has to end by itself, and patience how long a sandbox may be out of reach.
 	grace, patience time.Duration
+	// retry is the pause before another attempt.
+	retry time.Duration
 
 	lifetime context.Context
 	end      context.CancelFunc
@@ -105,7 +109,7 @@ func Open(ctx context.Context, path string, host Host, log *slog.Logger) (*Engin
 	const connections = 4 // each has its own cache, and no query outlasts its batch
 	db.SetMaxOpenConns(connections)
 	db.SetMaxIdleConns(connections)
-	e := &Engine{db: db, host: host, log: log, grace: 10 * time.Second, patience: 2 * time.Minute, loaded: map[string]*live{}}
+	e := &Engine{db: db, host: host, log: log, grace: 10 * time.Second, patience: 2 * time.Minute, retry: time.Second / 2, loaded: map[string]*live{}}
 	e.lifetime, e.end = context.WithCancel(context.WithoutCancel(ctx))
 	return e, nil
 }
@@ -158,13 +162,16 @@ func (e *Engine) Summary(ctx context.Context, id string) (summary Summary, err e
 	return summary, json.Unmarshal(text, &summary)
 }
 
-// Await returns once the session has no turn.
+// Await returns once the session has no turn, or with [ErrClosing] when the engine stops.
 func (e *Engine) Await(ctx context.Context, id string) (summary Summary, err error) {
 	l, err := e.acquire(ctx, id)
 	if err != nil {
 		return summary, err
 	}
 	defer e.release(l)
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(e.lifetime, func() { cancel(ErrClosing) })()
 	err = l.until(ctx, func(s *state) bool {
 		summary = s.Summary
 		return !s.InTurn
@@ -178,7 +185,8 @@ func (e *Engine) Note(ctx context.Context, id string, event Event) error {
 }
 
 // Terminate ends a session for good, because of a failure unless that is nil.
-// Its events stay. The caller sees to the sandbox.
+// Its events stay. Its agent is told to stop, but only removing the sandbox, which
+// is left to the caller, makes sure of that.
 func (e *Engine) Terminate(ctx context.Context, id string, failure *Failure) error {
 	return e.change(ctx, id, func(d *draft) error { d.terminate(failure); return nil })
 }

@@ -26,6 +26,13 @@ CREATE TABLE events (
 	body TEXT NOT NULL,
 	UNIQUE (session, position)
 ) STRICT;
+`, `
+CREATE TABLE pieces (
+	session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+	start INTEGER NOT NULL,
+	body BLOB NOT NULL,
+	UNIQUE (session, start)
+) STRICT;
 `}
 
 // state is stored in the same transaction as the events that led to it.
@@ -87,10 +94,31 @@ func (l *live) load(ctx context.Context, db *sql.DB) error {
 	} else if err != nil {
 		return err
 	}
-	if err = errors.Join(json.Unmarshal(stored, &l.state), json.Unmarshal(config, &l.config)); err == nil {
+	err = errors.Join(json.Unmarshal(stored, &l.state), json.Unmarshal(config, &l.config))
+	if t := l.state.Turn; err == nil && t != nil {
+		t.partial, err = loadPartial(ctx, db, l.id)
+	}
+	if err == nil {
 		l.stored = stored
 	}
 	return err
+}
+
+func loadPartial(ctx context.Context, db *sql.DB, id string) (line partial, err error) {
+	rows, err := db.QueryContext(ctx, `SELECT body FROM pieces WHERE session = ? ORDER BY start`, id)
+	if err != nil {
+		return line, err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		var piece sql.RawBytes
+		if err := rows.Scan(&piece); err != nil {
+			return line, err
+		}
+		line.text = append(line.text, piece...)
+	}
+	line.stored = len(line.text)
+	return line, rows.Err()
 }
 
 func (e *Engine) release(l *live) {
@@ -136,6 +164,8 @@ type draft struct {
 	config    Config
 	newConfig bool
 	added     []Stored
+	// hadPieces says that the start of a line was stored before this change.
+	hadPieces bool
 }
 
 func (d *draft) emit(event Event) Stored {
@@ -167,6 +197,9 @@ func (e *Engine) commit(l *live, edit func(*draft) error) error {
 	if err := json.Unmarshal(l.stored, d.state); err != nil {
 		return err
 	}
+	if t := l.state.Turn; t != nil {
+		d.Turn.partial, d.hadPieces = t.partial, t.partial.stored > 0
+	}
 	if err := edit(d); err != nil {
 		return err
 	}
@@ -192,6 +225,8 @@ func (e *Engine) store(d *draft) ([]byte, error) {
 	stored, err := json.Marshal(d.state)
 	if err != nil {
 		return nil, err
+	} else if !json.Valid(stored) { // it could never be read again
+		return nil, &Refusal{Reason: "an event is nested too deeply"}
 	}
 	e.writing.Lock()
 	defer e.writing.Unlock()
@@ -209,6 +244,17 @@ func (e *Engine) store(d *draft) ([]byte, error) {
 	if d.newConfig {
 		config, _ := json.Marshal(d.config) // it was parsed from JSON
 		run(`UPDATE sessions SET config = ? WHERE id = ?`, string(config), d.id)
+	}
+	line := new(partial)
+	if d.Turn != nil {
+		line = &d.Turn.partial
+	}
+	if d.hadPieces && line.stored == 0 {
+		run(`DELETE FROM pieces WHERE session = ?`, d.id)
+	}
+	if line.stored < len(line.text) {
+		run(`INSERT INTO pieces VALUES (?, ?, ?)`, d.id, line.stored, line.text[line.stored:])
+		line.stored = len(line.text)
 	}
 	for _, event := range d.added {
 		run(`INSERT INTO events VALUES (?, ?, ?, ?, ?)`, d.id, event.Position, event.Type, event.At.UnixMicro(), string(event.Body))

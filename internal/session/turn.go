@@ -15,13 +15,17 @@ type turn struct {
 	// Message is the position of its event.
 	Message int64   `json:"message"`
 	Adapter Adapter `json:"adapter,omitempty"`
+	// Starting says that a process may be there although Process is empty.
+	Starting bool `json:"starting,omitempty"`
 	// Process is empty until one has started, and it is given no input before.
 	Process string `json:"process,omitempty"`
 
 	// Output is the offset up to which the process's frames have become events.
-	Output uint64 `json:"output"`
-	// Partial is the output after the last whole line, and Complaint the end of standard error.
-	Partial   []byte `json:"partial,omitempty"`
+	Output  uint64 `json:"output"`
+	partial partial
+	// Split holds the start of a character, for standard output and standard error.
+	Split [2][]byte `json:"split,omitzero"`
+	// Complaint is the end of standard error.
 	Complaint []byte `json:"complaint,omitempty"`
 	// Outbox holds the frames of input from the offset Input, until the process has them.
 	Input      uint64         `json:"input"`
@@ -75,11 +79,15 @@ func (t *turn) endInput() {
 	}
 }
 
-// settle ends every change: it starts a turn that is due, and says what the session now does.
-func (d *draft) settle() {
+func (d *draft) beginTurn() {
 	if d.Turn == nil && len(d.Queue) > 0 {
 		d.Turn, d.Queue, d.Failure = &turn{Message: d.Queue[0]}, d.Queue[1:], ""
 	}
+}
+
+// settle ends every change: it starts a turn that is due, and says what the session now does.
+func (d *draft) settle() {
+	d.beginTurn()
 	t := d.Turn
 	switch d.InTurn = t != nil; {
 	case t == nil:
@@ -120,17 +128,20 @@ func (d *draft) goIdle(reason StopReason) {
 	d.emit(event)
 }
 
-// report emits an error. The message may quote the agent, so it is bounded.
+// brief bounds a text that may quote the agent.
+func brief(text string) string { return fmt.Sprintf("%.4000s", text) }
+
+// report emits an error.
 func (d *draft) report(failure Failure, retryStatus string) {
 	event := eventOf(sessionError)
-	failure.Type, failure.Message = cmp.Or(failure.Type, "unknown_error"), fmt.Sprintf("%.4000s", failure.Message)
-	failure.RetryStatus, event.Error = Tag{retryStatus}, &failure
+	failure.Type, failure.Message = cmp.Or(failure.Type, "unknown_error"), brief(failure.Message)
+	failure.MCPServerName, failure.RetryStatus, event.Error = brief(failure.MCPServerName), Tag{retryStatus}, &failure
 	d.emit(event)
 }
 
 // abort gives a turn up. The first cause stands.
 func (d *draft) abort(format string, args ...any) {
-	d.Turn.Over, d.Turn.Partial = true, nil
+	d.Turn.Over, d.Turn.partial = true, partial{}
 	d.Turn.Failure = cmp.Or(d.Turn.Failure, &Failure{Message: fmt.Sprintf(format, args...)})
 	d.Turn.endInput()
 }
@@ -154,7 +165,7 @@ func (d *draft) endTurn() {
 	if t.Refused {
 		reason = "refusal"
 	} else if t.Failure != nil {
-		reason, d.Failure = "retries_exhausted", t.Failure.Message
+		reason, d.Failure = "retries_exhausted", brief(t.Failure.Message)
 		d.report(*t.Failure, "exhausted")
 	}
 	d.stopClock()
@@ -172,7 +183,7 @@ func (d *draft) terminate(failure *Failure) {
 		return
 	}
 	if failure != nil {
-		d.Failure = failure.Message
+		d.Failure = brief(failure.Message)
 		d.report(*failure, "terminal")
 	} else if d.Turn != nil {
 		d.Failure = "the session was ended during a turn"
