@@ -16,6 +16,14 @@ const (
 	// ApprovalHTTP has the subject "METHOD HOST:PORT PATH". It is for a host
 	// of which the rules allow only some requests.
 	ApprovalHTTP = "http"
+	// ApprovalTool is a call in a session, with the subject "SESSION EVENT".
+	ApprovalTool = "tool"
+	// ApprovalMCP is a call through the gateway, with the subject "SERVER TOOL".
+	ApprovalMCP = "mcp"
+	// ApprovalMemory has the subject "STORE CHANGE", with the ID of a pending change.
+	ApprovalMemory = "memory"
+	// ApprovalBucket is a write by `sbx sync`, with the bucket's location as its subject.
+	ApprovalBucket = "bucket"
 )
 
 // The answers to an [Approval].
@@ -35,6 +43,8 @@ type Approval struct {
 	Detail    string    `json:"detail"`
 	Options   []string  `json:"options"`
 	CreatedAt time.Time `json:"created_at"`
+	// ExpiresAt, if set, is when no answer becomes a denial.
+	ExpiresAt time.Time `json:"expires_at,omitzero"`
 }
 
 // ApprovalResponse picks one of an approval's options.

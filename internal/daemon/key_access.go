@@ -15,12 +15,12 @@ func identify(next http.Handler) http.Handler {
 	keyed := http.StripPrefix(api.KeyedPrefix, next)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !strings.HasPrefix(r.URL.Path, api.KeyedPrefix) {
-			next.ServeHTTP(w, r)
+			next.ServeHTTP(w, r.WithContext(asActor(r.Context(), "user")))
 			return
 		}
 		name := cmp.Or(r.Header.Get(api.KeyHeader), "unnamed")
 		w.Header().Set(api.KeyHeader, name)
-		keyed.ServeHTTP(w, r.WithContext(asKey(r.Context(), name)))
+		keyed.ServeHTTP(w, r.WithContext(asKey(asActor(r.Context(), "key:"+name), name)))
 	})
 }
 
