@@ -102,8 +102,40 @@ func TestServeLetsAProgramDriveSandboxesAndNoMore(t *testing.T) {
 	forbidden(c.WriteFile(ctx, "mine", "/tmp/x", nil), "api.allowedMounts")
 	_, err = do("POST", "/v1/sandboxes/job/mounts", fmt.Sprintf(`{"mount": {"source": %q}}`, u.work))
 	forbidden(err, "api.allowedMounts")
+	u.must("snapshot", "create", "mine", "private")
+	u.sh("mine", "echo x > /tmp/private && sbx-publish /tmp/private")
+	if artifacts, err = c.Artifacts(ctx, "mine"); err != nil || len(artifacts) != 1 {
+		t.Fatal(artifacts, err)
+	}
+	for _, request := range [][3]string{
+		{"GET", "/v1/artifacts/" + artifacts[0].SandboxID + "/" + artifacts[0].ID},
+		{"GET", "/v1/snapshots/private/chunks"},
+		{"POST", "/v1/snapshots/private/export", "[]"},
+		{"DELETE", "/v1/snapshots/private"},
+		{"POST", "/v1/sandboxes", `{"name": "copy", "from": "private"}`},
+		{"POST", "/v1/sandboxes/job/changes", `{"snapshot": "private"}`},
+		{"POST", "/v1/sandboxes/job/snapshots", `{"name": "private", "force": true}`},
+	} {
+		_, err = do(request[0], request[1], request[2])
+		forbidden(err, "api.allowedMounts")
+	}
+
+	type object struct {
+		ID      string
+		Sandbox any
+	}
+	post := func(path, body string) object { return decode[object](t, read(do("POST", path, body))) }
+	session := post("/v1/sessions", fmt.Sprintf(`{"agent": %q, "environment_id": %q}`,
+		post("/v1/agents", `{"name": "a", "model": "m", "kits": ["shell"]}`).ID, post("/v1/environments", `{"name": "e"}`).ID))
+	eventually(t, "a mount in the session's sandbox", func() bool { return u.run("mount", fmt.Sprint(session.Sandbox), u.work).code == 0 })
+	_, err = do("POST", "/v1/sessions/"+session.ID+"/events", `{"events": [{"type": "user.message", "content": [{"type": "text", "text": "ls"}]}]}`)
+	forbidden(err, "api.allowedMounts")
+	contains(t, read(do("GET", "/v1/sessions/"+session.ID, "")), session.ID)
+
 	u.must("settings", "set", "api.allowedMounts", fmt.Sprintf("[%q]", u.work))
 	check(t, c.WriteFile(ctx, "mine", "/tmp/x", nil))
+	check(t, c.RemoveSnapshot(ctx, "private"))
+	read(do("DELETE", "/v1/sessions/"+session.ID, ""))
 
 	saved, err := c.CreateSnapshot(ctx, "job", "saved")
 	check(t, err)

@@ -164,7 +164,7 @@ func (d *daemon) build(ctx context.Context, e *entry, checked checkedRequest, re
 // saver returns the step that makes a sandbox's new configuration final.
 func (d *daemon) saver(ctx context.Context, e *entry, kits []kit.Source) func(sandbox.Config) error {
 	return func(config sandbox.Config) error {
-		if e.consenting.Load() {
+		if e.consenting.Load() && keyOf(ctx) == "" { // a key's consent must not pass for the owner's
 			if err := d.recordConsent(context.WithoutCancel(ctx), e.plan); err != nil {
 				return err
 			}

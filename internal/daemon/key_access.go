@@ -60,6 +60,13 @@ func (d *daemon) keyGate() func(pattern string, next http.HandlerFunc) http.Hand
 					return
 				}
 			}
+			if err := d.limitHoldings(r, pattern); api.HasCode(err, api.CodeForbidden) {
+				api.WriteRefusal(w, http.StatusForbidden, explain(err))
+				return
+			} else if err != nil {
+				writeError(w, err)
+				return
+			}
 			vet := func(body any) error { return d.vetBody(r, body) }
 			next(w, r.WithContext(context.WithValue(r.Context(), vetInContext{}, vet)))
 		}

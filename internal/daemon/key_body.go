@@ -28,7 +28,12 @@ func (d *daemon) vetBody(r *http.Request, body any) error {
 	switch request := body.(type) {
 	case *api.CreateRequest:
 		return d.takeKits(r, request.Kits, request.KitArgs)
+	case *api.SnapshotRequest: // which may replace one
+		return d.limitSnapshot(r.Context(), request.Name)
 	case *api.ChangeRequest:
+		if err := d.limitSnapshot(r.Context(), request.Snapshot); err != nil {
+			return err
+		}
 		if request.Add == nil {
 			return d.takeKits(r, request.Kits, request.KitArgs)
 		}

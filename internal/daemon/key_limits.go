@@ -16,6 +16,9 @@ import (
 	"github.com/sbx/sbx/sandbox"
 )
 
+// maxPathBytes is the most that a kernel resolves.
+const maxPathBytes = 4096
+
 // keyLimits is what the owner's settings let a key have of this machine.
 type keyLimits struct{ *settings.Settings }
 
@@ -54,22 +57,26 @@ func notListed(setting, what string) error {
 
 // mounts says the same of a path whether or not it exists.
 func (l *keyLimits) mounts(mounts ...sandbox.Mount) error {
-	resolve := func(path string) string {
-		path = filepath.Clean(path)
-		if resolved, err := filepath.EvalSymlinks(path); err == nil {
-			return resolved
-		}
-		return path
-	}
 	for _, mount := range mounts {
 		if !slices.ContainsFunc(l.Strings(settings.APIAllowedMounts), func(folder string) bool {
-			below, err := filepath.Rel(resolve(folder), resolve(mount.Source))
+			below, err := filepath.Rel(resolveExisting(folder), resolveExisting(mount.Source))
 			return err == nil && filepath.IsLocal(below)
 		}) {
 			return notListed(settings.APIAllowedMounts, fmt.Sprintf("the host's path %.300q", mount.Source))
 		}
 	}
 	return nil
+}
+
+// resolveExisting follows the links in as much of a path as exists.
+func resolveExisting(path string) string {
+	path = filepath.Clean(path)
+	for known := path; len(path) <= maxPathBytes && known != filepath.Dir(known); known = filepath.Dir(known) {
+		if resolved, err := filepath.EvalSymlinks(known); err == nil {
+			return filepath.Join(resolved, path[len(known):])
+		}
+	}
+	return path
 }
 
 func (l *keyLimits) ports(mappings []sandbox.PortMapping) error {

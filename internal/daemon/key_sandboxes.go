@@ -35,7 +35,7 @@ func (d *daemon) limitRequest(ctx context.Context, request api.CreateRequest) er
 		}
 	}
 	ports, _ := portspec.ParseAll(request.Publish) // checkPorts explains a bad one
-	return cmp.Or(limits.mounts(request.Workspaces...), limits.ports(ports), limits.runtime(request.Runtime))
+	return cmp.Or(d.limitSnapshot(ctx, request.From), limits.mounts(request.Workspaces...), limits.ports(ports), limits.runtime(request.Runtime))
 }
 
 // limitChecked judges a new or changed sandbox as a whole. What it lets pass needs no consent.
@@ -52,7 +52,7 @@ func (d *daemon) limitChecked(ctx context.Context, c *checkedRequest) error {
 	case slices.ContainsFunc(c.review.Credentials, func(status api.CredentialStatus) bool { return len(status.Unbound) > 0 }):
 		return ownersAlone("consent to binding a credential")
 	}
-	c.Consent = "" // or it would be remembered as the owner's
+	c.Consent = ""
 	// What comes only by default is left out, not refused.
 	if c.docker != nil && c.docker.Optional && limits.engine(true) != nil {
 		c.docker, c.review.Docker = nil, false

@@ -147,6 +147,7 @@ func TestKeyGetsOnlyWhatTheSettingsAllow(t *testing.T) {
 	storeSettings(t, k.home.SettingsFile(), fmt.Sprintf(`"api.allowedMounts": [%q], "kit.allowLocalKits": false`, allowed))
 	for body, words := range map[string]string{
 		mount(allowed + "/link"):           settings.APIAllowedMounts,
+		mount(allowed + "/link/missing"):   settings.APIAllowedMounts,
 		mount(allowed + "/.."):             settings.APIAllowedMounts,
 		mount(allowed + "-sibling"):        settings.APIAllowedMounts,
 		with(`"publish": ["0.0.0.0::80"]`): settings.APIAllowPublicPorts,

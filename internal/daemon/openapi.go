@@ -73,22 +73,4 @@ func OpenAPI() []byte {
 		"Once it has begun, a failure is a last line with an error.", operations)
 }
 
-func describeManaged(route managed.Route) openapi.Operation {
-	operation := openapi.Operation{
-		Pattern: route.Pattern, Summary: route.Summary, Tag: tagOf(route.Pattern), Family: "managed",
-		In: openapi.Body{Type: route.In}, Out: openapi.Body{Type: route.Out}, Error: reflect.TypeFor[managed.ErrorBody](),
-	}
-	switch {
-	case strings.HasSuffix(route.Pattern, "/stream"):
-		operation.Out.Media = "text/event-stream"
-	case route.Out == nil:
-		operation.Out.Media = bytesType
-	case strings.HasPrefix(route.Out.Name(), "Page["):
-		operation.Query = []string{"limit", "page", "order", "include_archived", "created_at[gte]", "created_at[lte]"}
-	case route.Pattern == "POST /v1/files":
-		operation.In.Media = "multipart/form-data"
-	}
-	return operation
-}
-
 func tagOf(pattern string) string { return strings.Split(pattern, "/")[2] }

@@ -45,6 +45,11 @@ func TestOpenAPIIsCurrentValidAndComplete(t *testing.T) {
 			t.Errorf("%s is not described", pattern)
 		}
 	}
+	for pattern := range managedQueries() {
+		if !described[pattern] {
+			t.Errorf("%s has parameters, and is no route", pattern)
+		}
+	}
 	for _, route := range managed.Routes() {
 		if route.Refusal == "" && !described[strings.ReplaceAll(route.Pattern, "...", "")] {
 			t.Errorf("%s is not described", route.Pattern)
