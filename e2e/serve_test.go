@@ -129,7 +129,7 @@ func TestServeLetsAProgramDriveSandboxesAndNoMore(t *testing.T) {
 		post("/v1/agents", `{"name": "a", "model": "m", "kits": ["shell"]}`).ID, post("/v1/environments", `{"name": "e"}`).ID))
 	eventually(t, "a mount in the session's sandbox", func() bool { return u.run("mount", fmt.Sprint(session.Sandbox), u.work).code == 0 })
 	_, err = do("POST", "/v1/sessions/"+session.ID+"/events", `{"events": [{"type": "user.message", "content": [{"type": "text", "text": "ls"}]}]}`)
-	forbidden(err, "api.allowedMounts")
+	contains(t, fmt.Sprint(err), "api.allowedMounts")
 	contains(t, read(do("GET", "/v1/sessions/"+session.ID, "")), session.ID)
 
 	u.must("settings", "set", "api.allowedMounts", fmt.Sprintf("[%q]", u.work))

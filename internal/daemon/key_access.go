@@ -60,8 +60,8 @@ func (d *daemon) keyGate() func(pattern string, next http.HandlerFunc) http.Hand
 					return
 				}
 			}
-			if err := d.limitHoldings(r, pattern); api.HasCode(err, api.CodeForbidden) {
-				api.WriteRefusal(w, http.StatusForbidden, explain(err))
+			if err := d.limitHoldings(r, pattern); err != nil && tagOf(pattern) == "sessions" {
+				managed.WriteError(w, asForbidden(err))
 				return
 			} else if err != nil {
 				writeError(w, err)

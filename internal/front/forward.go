@@ -33,7 +33,11 @@ func (s *server) newProxy() *httputil.ReverseProxy {
 			DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 				ctx, cancel := context.WithTimeout(ctx, daemonPatience)
 				defer cancel()
-				return s.Connect(ctx)
+				conn, err := s.Connect(ctx)
+				if err != nil {
+					return nil, err
+				}
+				return &daemonConn{Conn: conn, closed: make(chan struct{})}, nil
 			},
 		}},
 		Rewrite: func(r *httputil.ProxyRequest) {
