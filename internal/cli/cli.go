@@ -66,7 +66,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newEnvCommand(a), newSyncCommand(a), newSnapshotCommand(a), newForkCommand(a), newTTLCommand(a), newArtifactCommand(a), newMemoryCommand(a),
 		newInitCommand(a), newApplyCommand(a), newChatCommand(a), newSessionCommand(a), newDeploymentCommand(a),
 		newDiagnoseCommand(a), newTuiCommand(a), newCompletionCommand(a),
-		newServeCommand(a), newAPIKeyCommand(a),
+		newServeCommand(a), newConsoleCommand(a), newAPIKeyCommand(a),
 		newSettingsCommand(a), newOrgCommand(a), newDaemonCommand(a), newVersionCommand(a),
 	)
 	root.AddCommand(cloudCommands("attach", "move", "schedule", "volume")...)

@@ -23,7 +23,8 @@ func newServeCommand(a *app) *cobra.Command {
 		Example: "  sbx serve\n  sbx serve --host 0.0.0.0 --port 8443 --tls-cert cert.pem --tls-key key.pem",
 		Args:    arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			config.Port = int(port)
+			config.Port, config.ExtraKey = int(port), os.Getenv(apikey.Variable)
+			config.Ready = func(url string) { _ = a.result("Serving the API at %s", url) } // it serves with nobody reading, too
 			return runServe(cmd.Context(), a, config)
 		},
 	}
@@ -46,8 +47,7 @@ func runServe(ctx context.Context, a *app, config front.Config) error {
 	if config.Caller, err = describeCaller(); err != nil {
 		return err
 	}
-	config.Home, config.ExtraKey, config.Proxy, config.Warn = l.Home, os.Getenv(apikey.Variable), upstream.ReadVariables(os.Getenv), a.warn
+	config.Home, config.Proxy, config.Warn = l.Home, upstream.ReadVariables(os.Getenv), a.warn
 	config.Connect = func(ctx context.Context) (net.Conn, error) { return a.connectToCurrent(l, ctx) }
-	config.Ready = func(url string) { _ = a.result("Serving the API at %s", url) } // it serves with nobody reading, too
 	return front.Run(ctx, config)
 }

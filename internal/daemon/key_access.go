@@ -20,7 +20,11 @@ func identify(next http.Handler) http.Handler {
 		}
 		name := cmp.Or(r.Header.Get(api.KeyHeader), "unnamed")
 		w.Header().Set(api.KeyHeader, name)
-		keyed.ServeHTTP(w, r.WithContext(asKey(asActor(r.Context(), "key:"+name), name)))
+		actor := "key:" + name
+		if r.Header.Get(api.ConsoleHeader) != "" {
+			actor, name = consoleActor, consoleActor
+		}
+		keyed.ServeHTTP(w, r.WithContext(asKey(asActor(r.Context(), actor), name)))
 	})
 }
 
@@ -46,6 +50,9 @@ func (d *daemon) keyGate() func(pattern string, next http.HandlerFunc) http.Hand
 	return func(pattern string, next http.HandlerFunc) http.HandlerFunc {
 		route, isOpen := open[pattern]
 		return func(w http.ResponseWriter, r *http.Request) {
+			if isOpen && actorOf(r.Context()) == consoleActor && consoleIsOwner(pattern) {
+				r = r.WithContext(asKey(r.Context(), ""))
+			}
 			if keyOf(r.Context()) == "" {
 				next(w, r)
 				return

@@ -52,6 +52,8 @@ func keyRoutes() map[string]keyRoute {
 		"POST" + box + "/exec":                  {summary: "Run a command to its end, and return its output"},
 		"POST" + box + "/processes":             {summary: "Start a process, to attach to"},
 		"POST" + box + "/processes/{id}/attach": {summary: "Attach to a process", out: api.StreamProtocol, raw: true},
+		"GET" + box + "/terminal":               {summary: "Open a shell over a WebSocket", query: "rows columns", out: api.TerminalProtocol, raw: true},
+		"GET /v1/secret-names":                  {summary: "Name the stored secrets"},
 		"GET" + box + "/git/unfetched":          {summary: "Name the work that exists only in a sandbox's clone"},
 		"POST" + box + "/git/upload-pack":       {summary: "Fetch from a sandbox's clone", query: "protocol visit", out: api.StreamProtocol, raw: true},
 		"POST" + box + "/git/diff":              {summary: "Show what changed in the workspace", query: "format base path visit", out: api.StreamProtocol, raw: true},

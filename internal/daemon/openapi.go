@@ -59,6 +59,8 @@ func OpenAPI() []byte {
 		}
 		if route.out == api.StreamProtocol {
 			operation.Upgrade = route.out
+		} else if route.out == api.TerminalProtocol {
+			operation.Upgrade = "websocket"
 		} else if route.out != "" {
 			operation.Out = openapi.Body{Media: route.out}
 		}

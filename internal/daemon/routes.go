@@ -39,6 +39,7 @@ func (d *daemon) allRoutes() routeTable {
 	for _, table := range []routeTable{
 		own, d.housekeepingRoutes(), d.sandboxRoutes(), d.fileRoutes(), d.serviceRoutes(), d.gitRoutes(), d.policyRoutes(), d.secretRoutes(), d.upstreamRoutes(),
 		d.memoryRoutes(), d.snapshotRoutes(), d.workspaceRoutes(), d.managedRoutes(),
+		d.consoleRoutes(),
 	} {
 		maps.Copy(all, table)
 	}

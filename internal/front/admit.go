@@ -12,6 +12,7 @@ import (
 
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/apikey"
+	"github.com/sbx/sbx/internal/console"
 	"github.com/sbx/sbx/internal/settings"
 )
 
@@ -74,6 +75,9 @@ func (s *server) serve(w http.ResponseWriter, r *http.Request) *refusal {
 	if err != nil {
 		return unreadable("settings", "sbx settings ls")
 	}
+	if console.Serves(r.URL.Path) {
+		return s.serveConsole(w, r, limits)
+	}
 	key, why := s.authenticate(r, limits)
 	if why != nil {
 		return why
@@ -110,7 +114,7 @@ func (s *server) authenticate(r *http.Request, limits *settings.Settings) (*hold
 		bearer = ""
 	}
 	problem := "the request has no API key"
-	for _, secret := range []string{r.Header.Get("X-Api-Key"), strings.TrimSpace(bearer)} {
+	for _, secret := range []string{r.Header.Get("X-Api-Key"), strings.TrimSpace(bearer), takeSocketKey(r)} {
 		if secret == "" {
 			continue
 		}

@@ -24,6 +24,9 @@ type keyInContext struct{}
 func (s *server) newProxy() *httputil.ReverseProxy {
 	own := http.Header{}
 	api.Describe(own, &s.Caller, s.Proxy)
+	if s.Pass != nil {
+		own.Set(api.ConsoleHeader, "true")
+	}
 	return &httputil.ReverseProxy{
 		FlushInterval: -1,
 		ErrorLog:      log.New(io.Discard, "", 0), // it tells only of streams that were cut, as their clients know

@@ -36,6 +36,8 @@ type Config struct {
 	AllowHosts, AllowOrigins []string
 	// ExtraKey, unless empty, is the value of [apikey.Variable].
 	ExtraKey string
+	// Pass, if set, makes this the server of `sbx console`, which takes no other key.
+	Pass *Pass
 
 	// Caller and Proxy stand in for the environment of every client.
 	Caller api.Caller
@@ -104,6 +106,9 @@ func newServer(config Config) (s *server, err error) {
 	s.keys.store, s.daemon = apikey.NewStore(config.Home.APIKeysFile()), s.newProxy()
 	if s.patience == 0 {
 		s.patience = 10 * time.Second
+	}
+	if s.Pass != nil {
+		s.keys.store, s.ExtraKey = nil, s.Pass.key
 	}
 	if s.ExtraKey != "" {
 		key, err := apikey.FromVariable(s.ExtraKey)

@@ -29,6 +29,9 @@ type holder struct {
 }
 
 func (k *keyring) list() ([]apikey.Key, error) {
+	if k.store == nil {
+		return k.extra, nil
+	}
 	stored, err := k.store.List()
 	if err != nil {
 		return nil, err
