@@ -95,7 +95,7 @@ func (sc *scheduler) await(run *storedRun) error {
 	if run.latest().StartedAt.Before(sc.opened) {
 		deadline = later(deadline, sc.opened.Add(catchUp))
 	}
-	sc.background.Go(func() {
+	sc.spawn(func() {
 		if sc.clock.SleepUntil(ctx, deadline) {
 			cancel(errRunTimeout)
 		}

@@ -28,11 +28,8 @@ func newDeploymentRig(t *testing.T) *deploymentRig {
 		at: time.Date(2030, 1, 1, 8, 0, 30, 0, time.UTC), sleepers: map[*time.Time]bool{},
 		outcomes: map[string]string{}, started: map[string]int{}, archived: map[string]int{},
 	}
-	original := newScheduler
-	t.Cleanup(func() { newScheduler = original })
-	newScheduler = func(s *Service) *scheduler { return &scheduler{Service: s, clock: r, sessions: r, opened: r.Now()} }
-	r.rig = newRig(t)
-	r.scheduler()
+	r.rig = &rig{t: t, adjust: func(s *Service) { s.scheduler = &scheduler{Service: s, clock: r, sessions: r, opened: r.Now()} }}
+	r.serve()
 	return r
 }
 

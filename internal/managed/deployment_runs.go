@@ -70,7 +70,7 @@ type storedRun struct {
 func runRoutes() []Route {
 	return []Route{
 		answer("POST /v1/deployments/{deployment_id}/run", "Run a deployment now, even if it is paused", func(s *Service, r *http.Request) (DeploymentRun, error) {
-			return s.scheduler().runByHand(r.PathValue("deployment_id"))
+			return s.scheduler.runByHand(r.PathValue("deployment_id"))
 		}),
 		answer("GET /v1/deployment_runs", "List runs; sbx adds status, attempts and finished_at", (*Service).listRuns),
 		answer("GET /v1/deployment_runs/{deployment_run_id}", "Describe a run", func(s *Service, r *http.Request) (DeploymentRun, error) {

@@ -54,24 +54,9 @@ type scheduler struct {
 	resume sync.Once
 }
 
-// newScheduler is replaced by tests.
-var newScheduler = func(s *Service) *scheduler {
-	return &scheduler{Service: s, clock: wallClock{}, sessions: s, opened: now()}
-}
-
-type schedulerKey struct{}
-
-func (s *Service) scheduler() *scheduler {
-	found, ok := s.locks.Load(schedulerKey{})
-	if !ok {
-		found, _ = s.locks.LoadOrStore(schedulerKey{}, newScheduler(s))
-	}
-	return found.(*scheduler)
-}
-
 // keepSchedules wakes each minute, which is as fine as a schedule can be, until ctx ends.
 func (s *Service) keepSchedules(ctx context.Context) {
-	sc := s.scheduler()
+	sc := s.scheduler
 	sc.resume.Do(sc.resumeRuns)
 	for at := sc.opened; sc.clock.SleepUntil(ctx, at.Truncate(time.Minute).Add(time.Minute)); {
 		at = sc.clock.Now()
@@ -93,7 +78,7 @@ func (sc *scheduler) resumeRuns() {
 	ids, err := sc.runsUnderWay(sc.lifetime, "")
 	sc.report(err)
 	for _, id := range ids {
-		sc.background.Go(func() { sc.report(sc.takeUp(id)) })
+		sc.spawn(func() { sc.report(sc.takeUp(id)) })
 	}
 }
 
@@ -138,7 +123,7 @@ func (sc *scheduler) runIfDue(ctx context.Context, d storedDeployment, from, unt
 	if err := sc.addRun(ctx, run); err != nil || run.Status == RunSkipped {
 		return err
 	}
-	sc.background.Go(func() { sc.report(sc.startAndFollow(&run)) })
+	sc.spawn(func() { sc.report(sc.startAndFollow(&run)) })
 	return nil
 }
 
@@ -164,7 +149,7 @@ func (sc *scheduler) runByHand(deploymentID string) (DeploymentRun, error) {
 	}
 	err = sc.start(&run)
 	if sc.lifetime.Err() == nil {
-		sc.background.Go(func() { sc.report(sc.takeUp(run.ID)) })
+		sc.spawn(func() { sc.report(sc.takeUp(run.ID)) })
 	}
 	return run.DeploymentRun, err
 }

@@ -58,7 +58,7 @@ func deploymentRoutes() []Route {
 		answer("GET /v1/deployments", "List deployments", (*Service).listDeployments),
 		answer("GET"+one, "Describe a deployment", func(s *Service, r *http.Request) (Deployment, error) {
 			d, err := s.deployments().get(r.Context(), r.PathValue("deployment_id"))
-			return s.scheduler().show(d), err
+			return s.scheduler.show(d), err
 		}),
 		answerBody("POST"+one, "Change a deployment, from its next session on", (*Service).updateDeployment),
 		answer("POST"+one+"/pause", "Stop a deployment's schedule", (*Service).pauseDeployment),
@@ -108,12 +108,12 @@ func (s *Service) listDeployments(r *http.Request) (page Page[Deployment], err e
 		return page, invalid("status", "an archived deployment has none; leave out this or include_archived")
 	}
 	return list(r, s.deployments(), "", func(d storedDeployment) (Deployment, bool) {
-		return s.scheduler().show(d), (status == "" || status == d.status()) && (agentID == "" || agentID == d.Plan.Agent.ID)
+		return s.scheduler.show(d), (status == "" || status == d.status()) && (agentID == "" || agentID == d.Plan.Agent.ID)
 	})
 }
 
 func (s *Service) createDeployment(r *http.Request, in DeploymentRequest) (_ Deployment, err error) {
-	sc := s.scheduler()
+	sc := s.scheduler
 	d := storedDeployment{Deployment: Deployment{TimeoutSeconds: defaultRunTimeout, AsyncTools: json.RawMessage(`{"type":"disabled"}`)}}
 	if d.Object, err = newObject("deployment", "depl", nil); err != nil {
 		return Deployment{}, err
@@ -139,7 +139,7 @@ func (s *Service) createDeployment(r *http.Request, in DeploymentRequest) (_ Dep
 
 func (s *Service) updateDeployment(r *http.Request, in DeploymentRequest) (Deployment, error) {
 	defer s.lockPlans()()
-	sc := s.scheduler()
+	sc := s.scheduler
 	draft, err := s.deployments().get(r.Context(), r.PathValue("deployment_id"))
 	if err := cmp.Or(err, draft.checkLive()); err != nil {
 		return Deployment{}, err
@@ -165,7 +165,7 @@ func (s *Service) updateDeployment(r *http.Request, in DeploymentRequest) (Deplo
 
 func (s *Service) changeDeployment(r *http.Request, edit func(*storedDeployment) error) (Deployment, error) {
 	d, err := s.deployments().change(context.WithoutCancel(r.Context()), r.PathValue("deployment_id"), edit)
-	return s.scheduler().show(d), err
+	return s.scheduler.show(d), err
 }
 
 func (s *Service) pauseDeployment(r *http.Request) (Deployment, error) {
@@ -185,7 +185,7 @@ func (d *storedDeployment) pause(reason PausedReason) {
 func (s *Service) unpauseDeployment(r *http.Request) (Deployment, error) {
 	return s.changeDeployment(r, func(d *storedDeployment) error {
 		if d.PausedReason != nil {
-			d.PausedReason, d.UpdatedAt, d.Settled = nil, now(), s.scheduler().clock.Now()
+			d.PausedReason, d.UpdatedAt, d.Settled = nil, now(), s.scheduler.clock.Now()
 		}
 		return d.checkLive()
 	})

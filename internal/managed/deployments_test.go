@@ -79,7 +79,7 @@ func TestRunThatWasStoredButNotStartedIsTakenUp(t *testing.T) {
 	r.deploy(nil)
 	all, err := r.deployments().all(t.Context(), "")
 	check(t, err)
-	run := r.scheduler().newRun(all[0], TriggerContext{Type: "manual"})
+	run := r.scheduler.newRun(all[0], TriggerContext{Type: "manual"})
 	r.advance(0)
 	check(t, r.addRun(t.Context(), run))
 	r.down(time.Minute)

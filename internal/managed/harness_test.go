@@ -25,14 +25,27 @@ type object = map[string]any
 // rig is a service over real stores, behind a server on loopback.
 type rig struct {
 	*Service
-	t   *testing.T
-	url string
+	t      *testing.T
+	url    string
+	client http.Client
+	boxes  *fakeSandboxes
+	// adjust, if any, changes each service before it opens.
+	adjust func(*Service)
 }
 
 // newRig lets a test change the host before the service opens.
 func newRig(t *testing.T, adjust ...func(*Host)) *rig {
 	t.Helper()
+	r := &rig{t: t}
+	r.serve(adjust...)
+	return r
+}
+
+func (r *rig) serve(adjust ...func(*Host)) {
+	t := r.t
+	t.Helper()
 	folder := t.TempDir()
+	r.boxes = &fakeSandboxes{specs: map[string]SandboxSpec{}, files: map[string]string{}}
 	notes, err := memory.Open(t.Context(), filepath.Join(folder, "memory.db"))
 	check(t, err)
 	t.Cleanup(func() { _ = notes.Close() })
@@ -45,7 +58,7 @@ func newRig(t *testing.T, adjust ...func(*Host)) *rig {
 		CheckKits: func(_ context.Context, kits []kit.Source, args map[string]string) (*kit.Plan, error) {
 			return kit.Compose(kits, kit.ComposeOptions{Args: args})
 		},
-		CheckSentKit: func(context.Context, kit.Source) error { return nil },
+		CheckSentKit:   func(context.Context, kit.Source) error { return nil },
 		HasSkill:       func(name string) bool { return name == "review" },
 		Secrets:        secret.Open(secret.Options{Folder: filepath.Join(folder, "secrets"), HomeID: "test", Preferred: func() string { return "file" }}),
 		SecretsChanged: func() {},
@@ -53,13 +66,12 @@ func newRig(t *testing.T, adjust ...func(*Host)) *rig {
 		ExchangeMemory: func(context.Context, string) {},
 		MemoryUsers:    func(string) []string { return nil },
 		Artifacts:      artifact.NewStore(filepath.Join(folder, "artifacts"), filepath.Join(folder, "tmp")),
+		Sandboxes:      r.boxes,
 	}
 	for _, change := range adjust {
 		change(&host)
 	}
-	r := &rig{t: t}
-	r.Service, err = Open(t.Context(), host)
-	check(t, err)
+	r.start(host)
 	mux := http.NewServeMux()
 	for _, route := range Routes() {
 		mux.HandleFunc(route.Pattern, func(w http.ResponseWriter, request *http.Request) { route.Serve(r.Service, w, request) })
@@ -71,16 +83,23 @@ func newRig(t *testing.T, adjust ...func(*Host)) *rig {
 		server.Close()
 		check(t, r.Close())
 	})
-	return r
+}
+
+func (r *rig) start(host Host) {
+	r.t.Helper()
+	s := newService(host)
+	if r.adjust != nil {
+		r.adjust(s)
+	}
+	check(r.t, s.open(r.t.Context()))
+	r.Service = s
 }
 
 // restart is what a new daemon does.
 func (r *rig) restart() {
 	r.t.Helper()
 	check(r.t, r.Close())
-	var err error
-	r.Service, err = Open(r.t.Context(), r.host)
-	check(r.t, err)
+	r.start(r.host)
 }
 
 // call takes "METHOD /path", and a body that is nil, raw text or a value.
@@ -95,7 +114,7 @@ func (r *rig) call(route string, body any) (status int, answer object) {
 	method, path, _ := strings.Cut(route, " ")
 	request, err := http.NewRequestWithContext(r.t.Context(), method, r.url+path, strings.NewReader(text))
 	check(r.t, err)
-	response, err := http.DefaultClient.Do(request)
+	response, err := r.client.Do(request)
 	check(r.t, err)
 	defer response.Body.Close()
 	data, err := io.ReadAll(response.Body)

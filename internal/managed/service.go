@@ -56,38 +56,67 @@ type Host struct {
 
 // Service is the state behind the routes. It is safe for concurrent use.
 type Service struct {
-	host   Host
-	db     *sql.DB
-	engine *session.Engine
+	host      Host
+	db        *sql.DB
+	engine    *session.Engine
+	scheduler *scheduler
 	// provisions maps a session's ID to its *provisioning.
 	provisions sync.Map
 	// lifetime ends with Close, which waits for background.
 	lifetime   context.Context
 	end        context.CancelFunc
 	background sync.WaitGroup
+	spawning   sync.Mutex
 	locks      sync.Map
 }
 
 // Open opens the state, and takes up the schedules and turns that it holds.
-func Open(ctx context.Context, host Host) (_ *Service, err error) {
-	s := &Service{host: host}
-	if s.db, err = database.Open(ctx, filepath.Join(host.Folder, "objects.db"), migrations); err != nil {
+func Open(ctx context.Context, host Host) (*Service, error) {
+	s := newService(host)
+	if err := s.open(ctx); err != nil {
 		return nil, err
 	}
+	return s, nil
+}
+
+func newService(host Host) *Service {
+	s := &Service{host: host}
+	s.scheduler = &scheduler{Service: s, clock: wallClock{}, sessions: s, opened: now()}
+	return s
+}
+
+func (s *Service) open(ctx context.Context) (err error) {
+	host := s.host
+	if s.db, err = database.Open(ctx, filepath.Join(host.Folder, "objects.db"), migrations); err != nil {
+		return err
+	}
 	if s.engine, err = session.Open(ctx, filepath.Join(host.Folder, "sessions.db"), turnHost{s}, host.Log); err != nil {
-		return nil, errors.Join(err, s.db.Close())
+		return errors.Join(err, s.db.Close())
 	}
 	s.lifetime, s.end = context.WithCancel(context.WithoutCancel(ctx))
 	if err := s.engine.Resume(ctx); err != nil {
 		host.Log.Warn("cannot take up every session's turn", "error", err)
 	}
-	s.background.Go(func() { s.keepSchedules(s.lifetime) })
-	return s, nil
+	s.spawn(func() { s.keepSchedules(s.lifetime) })
+	s.spawn(func() { s.finishEndings(s.lifetime) })
+	return nil
+}
+
+// spawn starts work that Close waits for. A request may outlast Close, and then starts nothing.
+func (s *Service) spawn(work func()) (started bool) {
+	s.spawning.Lock()
+	defer s.spawning.Unlock()
+	if started = s.lifetime.Err() == nil; started {
+		s.background.Go(work)
+	}
+	return started
 }
 
 // Close leaves the agents working, for the next Open to find.
 func (s *Service) Close() error {
+	s.spawning.Lock()
 	s.end()
+	s.spawning.Unlock()
 	s.engine.Stop()
 	s.background.Wait()
 	return errors.Join(s.engine.Close(), s.db.Close())

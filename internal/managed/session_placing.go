@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -31,12 +32,25 @@ own() { [ -d "$1" ] || { own "$(dirname "$1")" && mkdir "$1" && chown "$owner" "
 	folderScript  = own + `own "$1"`
 	fileScript    = own + `own "$(dirname "$1")"; rm -f "$1"; cat >"$1"; chmod 444 "$1"`
 	removeScript  = `rm -f "$1"`
-	// cloneScript takes the URL, the folder, and the arguments of a checkout. It may be repeated.
-	cloneScript = `set -e; export GIT_TERMINAL_PROMPT=0; url=$1; cd "$2"; shift 2
-[ -d .git ] || git clone --quiet -- "$url" .
-git remote set-url origin "$url"
-git rev-parse --quiet --verify HEAD >/dev/null || git pull --quiet origin HEAD || [ -z "$(git ls-remote origin)" ]
-[ $# = 0 ] || git checkout --quiet "$@" --`
+	// cloneScript takes the URL, the folder, and any checkout with its type. It
+	// goes on from a clone that was cut short, or from a folder that has other files.
+	cloneScript = `set -e; export GIT_TERMINAL_PROMPT=0 LC_ALL=C; url=$1 wanted=$3; cd "$2"
+if [ -z "$(ls -A)" ]; then
+	git clone --quiet -- "$url" .
+else
+	git init --quiet
+	git config remote.origin.url "$url"
+	git config remote.origin.fetch '+refs/heads/*:refs/remotes/origin/*'
+	git fetch --quiet origin
+	if [ -z "$wanted" ]; then
+		head=$(git ls-remote --symref origin HEAD)
+		wanted=$(printf '%s\n' "$head" | sed -n 's|^ref: refs/heads/\(.*\)[[:space:]]HEAD$|\1|p')
+	fi
+fi
+[ -n "$wanted" ] || exit 0
+# A pull request's commit is on no branch.
+[ "$4" != commit ] || git cat-file -e "$wanted" 2>/dev/null || git fetch --quiet origin "$wanted" || true
+git checkout --quiet "$wanted" --`
 	// outputsScript hands out what is new since it last succeeded.
 	outputsScript = `cd ` + outputsFolder + ` 2>/dev/null || exit 0; set -e
 [ -n "$(ls -A)" ] || exit 0
@@ -62,9 +76,23 @@ func (s *Service) placeResources(ctx context.Context, id string) error {
 		}
 		if err = s.place(ctx, id, stored); err == nil {
 			_, err = s.changeResource(ctx, id, stored.ID, func(record *storedSession, at int) error { record.Resources[at].Placed = true; return nil })
+			if hasStatus(err, http.StatusNotFound) { // it was deleted meanwhile
+				err = s.unplace(ctx, id, stored)
+			}
 		}
 	}
 	return err
+}
+
+// unplace leaves a clone, which may hold the agent's work.
+func (s *Service) unplace(ctx context.Context, id string, r storedResource) error {
+	if r.Type != fileResource {
+		return nil
+	}
+	if err := s.runScript(ctx, id, "0", removeScript, nil, r.MountPath); !errors.Is(err, session.ErrNoSandbox) {
+		return err
+	}
+	return nil
 }
 
 func (s *Service) place(ctx context.Context, id string, r storedResource) error {
@@ -91,7 +119,7 @@ func (s *Service) clone(ctx context.Context, id string, r storedResource) error 
 	address.User = url.UserPassword("x-access-token", r.Placeholder)
 	args := []string{address.String(), r.MountPath}
 	if r.Checkout != nil {
-		args = append(args, cmp.Or(r.Checkout.Name, r.Checkout.SHA))
+		args = append(args, cmp.Or(r.Checkout.Name, r.Checkout.SHA), r.Checkout.Type)
 	}
 	if err = s.runScript(ctx, id, "0", folderScript, nil, r.MountPath); err == nil {
 		err = s.runScript(ctx, id, "", cloneScript, nil, args...)
@@ -100,7 +128,7 @@ func (s *Service) clone(ctx context.Context, id string, r storedResource) error 
 		return err
 	}
 	kind := "clone"
-	for _, sign := range [][2]string{{"Authentication failed", "authentication"}, {"error: 403", "forbidden"}, {"' not found", "not_found"}, {"invalid reference", "checkout"}, {"unable to read tree", "checkout"}} {
+	for _, sign := range [][2]string{{"Authentication failed", "authentication"}, {"error: 403", "forbidden"}, {"' not found", "not_found"}, {"invalid reference", "checkout"}, {"unable to read tree", "checkout"}, {"is not a tree", "checkout"}} {
 		if strings.Contains(err.Error(), sign[0]) {
 			kind = sign[1]
 		}

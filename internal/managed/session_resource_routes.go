@@ -65,7 +65,7 @@ func (s *Service) addResource(r *http.Request, body json.RawMessage) (Resource, 
 			return invalid("mount_path", "another resource is at %s; delete that one first", added.MountPath)
 		}
 		record.Resources = append(record.Resources, added)
-		return record.checkLive()
+		return cmp.Or(record.checkLive(), s.checkGoing(ctx, id))
 	})
 	if err == nil && record.HasSandbox {
 		_ = s.placeResources(ctx, id) // the next turn tries again, and reports
@@ -105,7 +105,7 @@ func (s *Service) updateResource(r *http.Request, body ResourceUpdate) (Resource
 		stored := &record.Resources[at]
 		if stored.Type != repositoryResource {
 			return invalid("authorization_token", "only a repository has one")
-		} else if err := checkToken("authorization_token", body.AuthorizationToken, 1); err != nil {
+		} else if err := cmp.Or(checkToken("authorization_token", body.AuthorizationToken, 1), s.checkGoing(r.Context(), record.ID)); err != nil {
 			return err
 		}
 		stored.token, stored.HasToken, stored.UpdatedAt = body.AuthorizationToken, true, now()
@@ -128,8 +128,10 @@ func (s *Service) deleteResource(r *http.Request) (DeletedResource, error) {
 		record.Resources = slices.Delete(record.Resources, at, at+1)
 		return err
 	})
-	if err == nil && old.Type == fileResource && old.Placed {
-		err = s.runScript(ctx, id, "0", removeScript, nil, old.MountPath)
+	if err == nil && old.HasToken {
+		s.host.SecretsChanged()
+	} else if err == nil && old.Placed {
+		err = s.unplace(ctx, id, old)
 	}
 	return DeletedResource{old.ID, old.ID, "session_resource_deleted"}, err
 }

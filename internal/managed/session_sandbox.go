@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"slices"
@@ -96,27 +95,32 @@ func (s *Service) liveSessions() int {
 
 // provision makes a session's sandbox in the background, unless that is under
 // way. It takes the values of ctx, which say whose engine to use.
-func (s *Service) provision(ctx context.Context, id string) *provisioning {
+func (s *Service) provision(ctx context.Context, id string) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	job := &provisioning{cancel, make(chan struct{})}
-	if other, found := s.provisions.LoadOrStore(id, job); found {
+	if _, found := s.provisions.LoadOrStore(id, job); found {
 		cancel()
-		return other.(*provisioning)
+		return
 	}
-	s.background.Go(func() {
-		defer close(job.done)
-		defer s.provisions.Delete(id)
-		defer cancel()
+	finish := func() {
+		cancel()
+		s.provisions.Delete(id)
+		close(job.done)
+	}
+	if !s.spawn(func() {
+		defer finish()
 		defer context.AfterFunc(s.lifetime, cancel)()
 		err := s.makeSandbox(ctx, id)
 		if err != nil && ctx.Err() == nil && !errors.Is(err, ErrClosing) {
 			err = s.engine.Terminate(ctx, id, &session.Failure{Message: "the sandbox could not be made: " + withHint(err)})
+			err = cmp.Or(err, s.release(ctx, id))
 		}
 		if err != nil && ctx.Err() == nil {
 			s.host.Log.Warn("cannot make a session's sandbox", "session", id, "error", err)
 		}
-	})
-	return job
+	}) {
+		finish()
+	}
 }
 
 // ErrClosing is how [Sandboxes] says that the daemon is stopping. The next one tries again.
@@ -124,8 +128,10 @@ var ErrClosing = session.ErrClosing
 
 func (s *Service) makeSandbox(ctx context.Context, id string) error {
 	record, err := s.sessions().get(ctx, id)
-	summary, ended := s.engine.Summary(ctx, id)
-	if err != nil || record.HasSandbox || ended != nil || summary.Status == session.Terminated {
+	if err != nil || record.HasSandbox {
+		return err
+	}
+	if ended, err := s.hasEnded(ctx, id); err != nil || ended {
 		return err
 	}
 	spec, err := s.sandboxSpec(ctx, record)
@@ -146,85 +152,25 @@ func (s *Service) makeSandbox(ctx context.Context, id string) error {
 
 func (s *Service) awaitSandbox(ctx context.Context, id string) (storedSession, error) {
 	for delay := time.Duration(0); ; delay = time.Second {
+		if job, found := s.provisions.Load(id); found { // it also clones, and an interrupt must not wait for that
+			select {
+			case <-job.(*provisioning).done:
+			case <-ctx.Done():
+				return storedSession{}, ctx.Err()
+			}
+		}
 		record, err := s.sessions().get(ctx, id)
 		if err != nil || record.HasSandbox {
 			return record, err
 		}
-		if summary, err := s.engine.Summary(ctx, id); err != nil || summary.Status == session.Terminated {
-			return record, session.ErrNoSandbox
+		if ended, err := s.hasEnded(ctx, id); err != nil || ended {
+			return record, cmp.Or(err, session.ErrNoSandbox)
 		}
 		select {
 		case <-time.After(delay):
 		case <-ctx.Done():
 			return record, ctx.Err()
 		}
-		select {
-		case <-s.provision(ctx, id).done:
-		case <-ctx.Done():
-			return record, ctx.Err()
-		}
+		s.provision(ctx, id)
 	}
-}
-
-// dismantle removes what a session that has ended still holds.
-func (s *Service) dismantle(ctx context.Context, id string) error {
-	if job, found := s.provisions.Load(id); found {
-		job.(*provisioning).cancel()
-		<-job.(*provisioning).done
-	}
-	defer s.locks.Delete(id)
-	return cmp.Or(s.host.Sandboxes.Remove(ctx, sandboxName(id)), s.host.Secrets.DeleteScope(id))
-}
-
-// turnHost is the [session.Host].
-type turnHost struct{ *Service }
-
-func (h turnHost) Prepare(ctx context.Context, id string, message []session.Block) (setup session.Setup, err error) {
-	record, err := h.awaitSandbox(ctx, id)
-	if err != nil {
-		return setup, err
-	}
-	if setup.Command, err = h.host.Sandboxes.BeginTurn(ctx, sandboxName(id), id); err != nil {
-		return setup, err
-	}
-	if err := h.placeResources(ctx, id); err != nil {
-		return setup, err
-	}
-	setup.Config = record.Agent.config()
-	for i, server := range setup.Config.Servers {
-		if setup.Config.Servers[i].Placeholder, err = h.mcpPlaceholder(ctx, record.VaultIDs, server.URL); err != nil {
-			return setup, err
-		}
-	}
-	adapter := session.AdapterFor(setup.Command) // `sbx recreate` may have changed the kits
-	if adapter != session.Text {
-		setup.Config.System = record.withGuide(setup.Config.System)
-	}
-	setup.Message, err = h.withFiles(ctx, "content", message)
-	return setup, cmp.Or(err, setup.Config.Check(adapter))
-}
-
-func (h turnHost) Start(ctx context.Context, id string, process session.Process) (string, error) {
-	return h.host.Sandboxes.Start(ctx, sandboxName(id), process)
-}
-
-func (h turnHost) Attach(ctx context.Context, id, process string) (io.ReadWriteCloser, error) {
-	return h.host.Sandboxes.Attach(ctx, sandboxName(id), process)
-}
-
-func (h turnHost) Stop(ctx context.Context, id, process string) error {
-	return h.host.Sandboxes.Stop(ctx, sandboxName(id), process)
-}
-
-func (h turnHost) Collect(ctx context.Context, id string) error {
-	record, err := h.sessions().get(ctx, id)
-	for _, stored := range record.Resources {
-		if stored.Type == memoryResource {
-			h.host.ExchangeMemory(ctx, stored.Store)
-		}
-	}
-	if err = cmp.Or(err, h.runScript(ctx, id, "", outputsScript, nil)); err != nil && !errors.Is(err, session.ErrNoProcess) {
-		return fmt.Errorf("not every file in %s was handed out: %w", outputsFolder, err)
-	}
-	return nil
 }

@@ -124,7 +124,7 @@ func (s *Service) createSession(r *http.Request, request SessionRequest) (create
 		created, err = s.startSession(r.Context(), id, plan, "")
 	}
 	if err != nil && len(request.Resources) > 0 {
-		err = cmp.Or(s.host.Secrets.DeleteScope(id), err)
+		err = cmp.Or(err, s.host.Secrets.DeleteScope(id))
 	}
 	return created, err
 }
@@ -164,14 +164,20 @@ func (s *Service) admitSession(ctx context.Context, record storedSession, tokens
 		return &Error{Status: http.StatusTooManyRequests, Code: "session_rate_limited", Message: fmt.Sprintf(
 			"the limit of %d sessions with a sandbox is reached; archive some, or raise the setting %s", most, settings.SessionMaxLive)}
 	}
-	if tokensOwner != record.ID && slices.ContainsFunc(record.Resources, storedResource.hasToken) {
+	copies := tokensOwner != record.ID && slices.ContainsFunc(record.Resources, storedResource.hasToken)
+	if copies {
 		err = s.host.Secrets.CopyScope(tokensOwner, record.ID)
 	}
-	if err = cmp.Or(err, s.engine.Create(ctx, record.ID)); err == nil {
+	if err == nil {
+		err = s.engine.Create(ctx, record.ID)
+	}
+	if err == nil {
 		err = s.sessions().add(ctx, "", record.ID, record.CreatedAt, record)
 	}
 	if err == nil {
 		s.provision(ctx, record.ID)
+	} else if copies {
+		err = errors.Join(err, s.host.Secrets.DeleteScope(record.ID))
 	}
 	return err
 }
