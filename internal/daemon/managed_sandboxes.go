@@ -30,9 +30,13 @@ func (d sessionSandboxes) Create(ctx context.Context, spec managed.SandboxSpec) 
 	if _, err := d.sandboxes.ready(ctx, spec.Name); err == nil {
 		return nil
 	}
+	kits, args, err := d.withMandatoryMixins(ctx, spec.Kits, spec.KitArgs)
+	if err != nil {
+		return d.inSessionTerms(err)
+	}
 	r, caller := d.asSession(context.WithValue(ctx, tiesInContext{}, store.SessionTies{Confined: spec.Confined, SecretScopes: spec.SecretScopes}))
-	_, err := d.create(r, api.CreateRequest{
-		Caller: caller, Name: spec.Name, Kits: spec.Kits, KitArgs: spec.KitArgs, Template: spec.Template, Env: spec.Env,
+	_, err = d.create(r, api.CreateRequest{
+		Caller: caller, Name: spec.Name, Kits: kits, KitArgs: args, Template: spec.Template, Env: spec.Env,
 		CPUs: spec.CPUs, MemoryBytes: spec.MemoryBytes, Memory: spec.Memory,
 	}, func(progress sandbox.Progress) {
 		if progress.Kind == sandbox.ProgressWarning {

@@ -41,23 +41,27 @@ func (d *daemon) watchOrg(ctx context.Context) {
 	}
 }
 
-// checkMandatory refuses a plan without the organisation's mixins. It prefers
-// the cache that the CLI has filled, with logins that the daemon may lack.
+// checkMandatory refuses a plan without the organisation's mixins.
 func (d *daemon) checkMandatory(ctx context.Context, c *checkedRequest) error {
 	remote := d.kitRemote(c.settings, c.shell)
-	cached := remote
-	cached.Offline = true
 	err := mandatory.Verify(ctx, c.settings.Org(), c.review.Plan, func(ctx context.Context, reference string) (kit.Source, error) {
-		source, err := kit.Load(ctx, reference, kit.LoadOptions{Remote: cached})
-		if errors.Is(err, kit.ErrOffline) {
-			ctx, cancel := context.WithTimeout(ctx, mixinPatience)
-			defer cancel()
-			return kit.Load(ctx, reference, kit.LoadOptions{Remote: remote})
-		}
-		return source, err
+		return loadMandatory(ctx, remote, reference)
 	})
 	if err != nil {
 		return invalid(err)
 	}
 	return nil
+}
+
+// loadMandatory prefers the cache that the CLI has filled, with logins that the daemon may lack.
+func loadMandatory(ctx context.Context, remote kit.Remote, reference string) (kit.Source, error) {
+	cached := remote
+	cached.Offline = true
+	source, err := kit.Load(ctx, reference, kit.LoadOptions{Remote: cached})
+	if errors.Is(err, kit.ErrOffline) {
+		ctx, cancel := context.WithTimeout(ctx, mixinPatience)
+		defer cancel()
+		return kit.Load(ctx, reference, kit.LoadOptions{Remote: remote})
+	}
+	return source, err
 }

@@ -18,6 +18,8 @@ import (
 const (
 	uploadsFolder = "/mnt/session/uploads"
 	outputsFolder = "/mnt/session/outputs"
+	// furnishedMark goes with the container, and the workspace does not.
+	furnishedMark = "/mnt/session/.furnished"
 	// scriptPatience keeps a sandbox from holding a turn open for ever.
 	scriptPatience = 30 * time.Minute
 )
@@ -32,6 +34,8 @@ own() { [ -d "$1" ] || { own "$(dirname "$1")" && mkdir "$1" && chown "$owner" "
 	folderScript  = own + `own "$1"`
 	fileScript    = own + `own "$(dirname "$1")"; rm -f "$1"; cat >"$1"; chmod 444 "$1"`
 	removeScript  = `rm -f "$1"`
+	existsScript  = `[ -e "$1" ]`
+	markScript    = `touch "$1"`
 	// cloneScript takes the URL, the folder, and any checkout with its type. It
 	// goes on from a clone that was cut short, or from a folder that has other files.
 	cloneScript = `set -e; export GIT_TERMINAL_PROMPT=0 LC_ALL=C; url=$1 wanted=$3; cd "$2"
@@ -66,6 +70,28 @@ func (s *Service) runScript(ctx context.Context, id, user, script string, input 
 	return s.host.Sandboxes.Run(ctx, sandboxName(id), user, append([]string{"sh", "-c", script, "sh"}, args...), input)
 }
 
+// furnish makes the session's folders in a new container, as after `sbx recreate`,
+// and notes the resources that went with the old one.
+func (s *Service) furnish(ctx context.Context, record storedSession) error {
+	err := s.runScript(ctx, record.ID, "0", foldersScript, nil)
+	for _, stored := range record.Resources {
+		if err == nil && stored.Placed && s.runScript(ctx, record.ID, "0", existsScript, nil, stored.MountPath) != nil {
+			if err = s.markPlaced(ctx, record.ID, stored.ID, false); hasStatus(err, http.StatusNotFound) {
+				err = nil
+			}
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return s.runScript(ctx, record.ID, "0", markScript, nil, furnishedMark)
+}
+
+func (s *Service) markPlaced(ctx context.Context, id, resourceID string, placed bool) error {
+	_, err := s.changeResource(ctx, id, resourceID, func(record *storedSession, at int) error { record.Resources[at].Placed = placed; return nil })
+	return err
+}
+
 // placeResources brings in the files and repositories that are not there yet.
 func (s *Service) placeResources(ctx context.Context, id string) error {
 	defer s.lock(id)()
@@ -75,8 +101,7 @@ func (s *Service) placeResources(ctx context.Context, id string) error {
 			continue
 		}
 		if err = s.place(ctx, id, stored); err == nil {
-			_, err = s.changeResource(ctx, id, stored.ID, func(record *storedSession, at int) error { record.Resources[at].Placed = true; return nil })
-			if hasStatus(err, http.StatusNotFound) { // it was deleted meanwhile
+			if err = s.markPlaced(ctx, id, stored.ID, true); hasStatus(err, http.StatusNotFound) { // it was deleted meanwhile
 				err = s.unplace(ctx, id, stored)
 			}
 		}

@@ -139,7 +139,7 @@ func (s *Service) makeSandbox(ctx context.Context, id string) error {
 		err = s.host.Sandboxes.Create(ctx, spec)
 	}
 	if err == nil {
-		err = s.runScript(ctx, id, "0", foldersScript, nil)
+		err = s.furnish(ctx, record)
 	}
 	if err == nil {
 		_, err = s.sessions().change(ctx, id, func(record *storedSession) error { record.HasSandbox = true; return nil })

@@ -22,6 +22,11 @@ func (h turnHost) Prepare(ctx context.Context, id string, message []session.Bloc
 	if setup.Command, err = h.host.Sandboxes.BeginTurn(ctx, sandboxName(id), id); err != nil {
 		return setup, err
 	}
+	if h.runScript(ctx, id, "0", existsScript, nil, furnishedMark) != nil {
+		if err := h.furnish(ctx, record); err != nil {
+			return setup, err
+		}
+	}
 	if err := h.placeResources(ctx, id); err != nil {
 		return setup, err
 	}
