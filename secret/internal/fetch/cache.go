@@ -143,3 +143,15 @@ func (c *Cache) Close() {
 	c.mu.Unlock()
 	c.running.Wait()
 }
+
+// Values returns the latest value of each name, expired or not.
+func (c *Cache) Values() (values []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, r := range c.results {
+		if r.Value != "" {
+			values = append(values, r.Value)
+		}
+	}
+	return values
+}
