@@ -121,7 +121,7 @@ type Host struct {
 	// Log receives the untrusted output of install and startup commands. It may be nil.
 	Log func(kit, step string, lines []string)
 	// Restarted is told whenever a stopped sandbox has started. It may be nil.
-	Restarted func()
+	Restarted func(context.Context)
 	// MaskFolder receives the empty file and folder that hide paths. The engine must see it.
 	MaskFolder string
 	// Guidance returns Markdown for the agent's instructions. It may be nil.

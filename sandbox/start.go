@@ -79,7 +79,7 @@ func (s *Sandbox) booted(ctx context.Context) (*client.Client, error) {
 		return nil, err
 	}
 	if s.host.Restarted != nil {
-		s.host.Restarted()
+		s.host.Restarted(ctx)
 	}
 	return guest, s.publishAtStart(false)
 }

@@ -239,6 +239,8 @@ type ProcessRequest struct {
 	Stdin bool        `json:"stdin,omitempty"`
 	// Background says that nobody will attach, so output may be dropped.
 	Background bool `json:"background,omitempty"`
+	// SSH says, for the audit timeline, that an SSH client asked for it.
+	SSH bool `json:"ssh,omitempty"`
 	// TakeOver resumes an agent even if another terminal is attached to it.
 	TakeOver bool `json:"take_over,omitempty"`
 	// Timeout, in nanoseconds, is when the process is stopped, with exit code 124.

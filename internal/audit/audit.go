@@ -105,6 +105,13 @@ func (l *Log) Hurry(sandboxID string) (done func()) {
 	}
 }
 
+// Observe has counted told, after each write, of the new requests and connections
+// to each host. Call it before the first Add. counted must not block.
+func (l *Log) Observe(counted func(HostSummary)) { l.writer.counted = counted }
+
+// Flush writes what is queued.
+func (l *Log) Flush() error { return l.flush() }
+
 // Close writes what is queued and closes the database.
 func (l *Log) Close() error { return l.close() }
 

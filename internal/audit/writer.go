@@ -42,6 +42,7 @@ const (
 type writer struct {
 	db        *sql.DB
 	retention func() int
+	counted   func(HostSummary)
 	// open holds each connection that has not ended. It is in
 	// memory because a long connection can outlast its row.
 	open map[string]connection
@@ -114,6 +115,12 @@ func (w *writer) write(ctx context.Context, batch []proxy.Record) error {
 	}
 	w.open, w.held = open, held
 	w.written.Add(int64(len(batch)))
+	for host, t := range counts {
+		if t.count > 0 && w.counted != nil {
+			host.Count, host.FirstSeen, host.LastSeen = t.count, time.Unix(0, t.first), time.Unix(0, t.last)
+			w.counted(host)
+		}
+	}
 	return nil
 }
 

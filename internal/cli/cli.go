@@ -60,7 +60,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newStartCommand(a), newStopCommand(a), newRmCommand(a), newRecreateCommand(a),
 		newDiffCommand(a), newUploadPackCommand(a),
 		newInspectCommand(a), newCpCommand(a), newPortCommand(a), newPortsCommand(a), newMountCommand(a), newUmountCommand(a),
-		newLogsCommand(a), newEventsCommand(a), newDfCommand(a), newPruneCommand(a), newResetCommand(a), newTemplateCommand(a), newSaveCommand(a),
+		newLogsCommand(a), newEventsCommand(a), newAuditCommand(a), newDfCommand(a), newPruneCommand(a), newResetCommand(a), newTemplateCommand(a), newSaveCommand(a),
 		newPolicyCommand(a), newSecretCommand(a), newKitCommand(a), newLoginCommand(a), newLogoutCommand(a),
 		newSetupCommand(a), newSSHCommand(a), newSkillsCommand(a),
 		newEnvCommand(a), newSyncCommand(a), newSnapshotCommand(a), newForkCommand(a), newTTLCommand(a), newArtifactCommand(a), newMemoryCommand(a),

@@ -22,7 +22,7 @@ var helpGroups = []struct {
 	{"What agents get", []string{"policy", "secret", "kit", "skills", "template", "login", "logout"}},
 	{"Lasting work", []string{"snapshot", "fork", "artifact", "memory", "sync", "ttl"}},
 	{"Agents as a service", []string{"init", "apply", "chat", "session", "deployment", "serve", "api-key"}},
-	{"Upkeep", []string{"diagnose", "logs", "events", "df", "prune", "reset", "daemon"}},
+	{"Upkeep", []string{"diagnose", "logs", "events", "audit", "df", "prune", "reset", "daemon"}},
 	{"This installation", nil},
 }
 

@@ -97,6 +97,7 @@ func runSSHProxy(ctx context.Context, a *app, name string) error {
 	}
 	attached := a.runningDaemon() // a daemon that the user stops must stay stopped
 	return sshserver.Serve(ctx, a.stdin, wire, key, func(ctx context.Context, request api.ProcessRequest, session stream.Session) (int, error) {
+		request.SSH = true
 		process, err := attached.StartProcess(ctx, box.ID, request)
 		if err != nil {
 			return 0, err

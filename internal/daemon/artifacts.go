@@ -29,7 +29,7 @@ func (d *daemon) publish(r *http.Request, e *entry, current *settings.Settings, 
 	} else if err != nil {
 		return "", err
 	}
-	d.emit(event.Event{Type: event.Artifact, Action: event.Saved, Name: added.ID, Sandbox: e.name, SandboxID: e.id})
+	d.emit(r.Context(), event.Event{Type: event.Artifact, Action: event.Saved, Name: added.ID, Sandbox: e.name, SandboxID: e.id})
 	return fmt.Sprintf("Published %s (%s)", added.Name, units.BytesSize(float64(added.Bytes))), nil
 }
 
@@ -67,7 +67,7 @@ func (d *daemon) artifactContent(w http.ResponseWriter, r *http.Request) {
 func (d *daemon) removeArtifact(r *http.Request) (struct{}, error) {
 	removed, err := d.artifacts.Remove(r.PathValue("sandbox"), r.PathValue("id"))
 	if err == nil {
-		d.emit(event.Event{Type: event.Artifact, Action: event.Removed, Name: removed.ID, Sandbox: removed.Sandbox, SandboxID: removed.SandboxID})
+		d.emit(r.Context(), event.Event{Type: event.Artifact, Action: event.Removed, Name: removed.ID, Sandbox: removed.Sandbox, SandboxID: removed.SandboxID})
 	}
 	return struct{}{}, explainArtifact(err)
 }

@@ -137,8 +137,9 @@ func (d *daemon) change(r *http.Request, request api.ChangeRequest, report func(
 	d.shells.note(old.id, checked.shell, true)
 	next := d.newEntry(record)
 	next.consenting.Store(request.Consent != "")
+	d.auditPlan(r.Context(), next, checked)
 	err = d.replace(r.Context(), old, next, report, func(ctx context.Context) error {
-		if err := d.keepSecrets(next, checked.env, report); err != nil {
+		if err := d.keepSecrets(ctx, next, checked.env, report); err != nil {
 			return err
 		}
 		if err := d.openSandbox(next, record.Config); err != nil {
@@ -148,12 +149,13 @@ func (d *daemon) change(r *http.Request, request api.ChangeRequest, report func(
 		return d.noteInterruption(r, next, apply(next.box, ctx, previous.Config, report, d.saver(ctx, next, checked.Kits)))
 	})
 	if err != nil {
+		d.auditFailure(r.Context(), next, "it keeps its old kits")
 		return api.Sandbox{}, err
 	}
 	if checked.origin != nil {
-		d.emit(event.Event{Type: event.Snapshot, Action: event.Restored, Name: checked.origin.files.Name, Sandbox: next.name, SandboxID: next.id})
+		d.emit(r.Context(), event.Event{Type: event.Snapshot, Action: event.Restored, Name: checked.origin.files.Name, Sandbox: next.name, SandboxID: next.id})
 	}
-	d.emitSandbox(next, event.Recreated, "")
+	d.emitSandbox(r.Context(), next, event.Recreated, "")
 	d.log.Info("sandbox changed", "sandbox", next.name, "id", next.id, "plan", checked.review.Digest)
 	return summarise(next, string(sandbox.StateRunning)), nil
 }

@@ -51,16 +51,18 @@ func (d *daemon) create(r *http.Request, request api.CreateRequest, report func(
 	e := d.newEntry(record)
 	e.consenting.Store(request.Consent != "")
 	err = d.journalled(r.Context(), e, checked.Kits, func(ctx context.Context) error {
+		d.auditPlan(ctx, e, checked)
 		return d.noteInterruption(r, e, d.build(ctx, e, checked, report))
 	})
 	if err != nil {
 		d.shells.bySandbox.Delete(e.id)
+		d.auditFailure(r.Context(), e, "it was not created")
 		d.log.Warn("creation failed", "sandbox", e.name, "id", e.id)
 		return api.Sandbox{}, err
 	}
 	d.watchRuns(record)
 	d.exchangeNotes(r.Context(), e)
-	d.emitSandbox(e, event.Created, "")
+	d.emitSandbox(r.Context(), e, event.Created, "")
 	d.log.Info("sandbox created", "sandbox", e.name, "id", e.id, "plan", checked.review.Digest)
 	return summarise(e, string(sandbox.StateRunning)), nil
 }
@@ -131,12 +133,12 @@ func (d *daemon) build(ctx context.Context, e *entry, checked checkedRequest, re
 			return err
 		}
 	}
-	if err := d.keepSecrets(e, checked.env, report); err != nil {
+	if err := d.keepSecrets(ctx, e, checked.env, report); err != nil {
 		return err
 	}
 	for _, request := range checked.Secrets {
 		request.Sandbox, request.Overwrite = e.id, true
-		if _, err := d.setSecret(nil, request); err != nil {
+		if _, err := d.setSecret(new(http.Request).WithContext(ctx), request); err != nil {
 			return err
 		}
 	}

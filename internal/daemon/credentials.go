@@ -11,6 +11,7 @@ import (
 
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/settings"
+	"github.com/sbx/sbx/internal/timeline"
 	"github.com/sbx/sbx/kit"
 	"github.com/sbx/sbx/policy"
 	"github.com/sbx/sbx/proxy"
@@ -200,6 +201,7 @@ func (d *daemon) consentLater(r *http.Request, request api.ConsentRequest) (stru
 	if request.Digest != e.plan.Digest() {
 		return struct{}{}, errOtherPlan()
 	}
+	d.auditConsent(r.Context(), e, "given", "")
 	return struct{}{}, d.recordConsent(r.Context(), e.plan)
 }
 
@@ -249,15 +251,17 @@ func splitEnv(plan *kit.Plan, entries []string) (userEnv, error) {
 	return env, nil
 }
 
-func (d *daemon) keepSecrets(e *entry, env userEnv, report func(sandbox.Progress)) error {
+func (d *daemon) keepSecrets(ctx context.Context, e *entry, env userEnv, report func(sandbox.Progress)) error {
 	for service, value := range env.secrets {
 		key := secret.Key{Scope: e.id, Service: service}
 		if old, err := d.secrets.Get(key); err == nil && old == value {
 			continue
 		}
+		d.timeline.Scrub()
 		if err := d.secrets.Set(key, value); err != nil {
 			return err
 		}
+		d.audited(ctx, e, timeline.Record{Kind: timeline.Secret, Action: "saved", Subject: service, Detail: "from a variable"})
 		report(sandbox.Progress{Kind: sandbox.ProgressNotice,
 			Text: fmt.Sprintf("stored the %s credential as a secret of sandbox %s; inside, its variable holds a placeholder", service, e.name)})
 	}

@@ -24,6 +24,7 @@ import (
 	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/internal/snapshot"
 	"github.com/sbx/sbx/internal/store"
+	"github.com/sbx/sbx/internal/timeline"
 	"github.com/sbx/sbx/internal/unixsock"
 	"github.com/sbx/sbx/internal/version"
 	"github.com/sbx/sbx/proxy"
@@ -62,6 +63,7 @@ type daemon struct {
 	secrets  *secret.Store
 	bindings *secret.Bindings
 	audit    *audit.Log
+	timeline *timeline.Log
 	rules    *ruleBook
 	network  *network
 	proxy    *proxy.Proxy
@@ -85,11 +87,12 @@ type daemon struct {
 	// interrupted holds, by name and briefly, the step at which a creation's client left.
 	interrupted sync.Map
 
-	proxyLog  *slog.Logger
-	levels    logLevels
-	newEvents bell
-	shrink    shrinker
-	wasReset  atomic.Bool
+	proxyLog   *slog.Logger
+	levels     logLevels
+	newEvents  bell
+	newRecords bell
+	shrink     shrinker
+	wasReset   atomic.Bool
 	// callersSSHAgent is the last SSH_AUTH_SOCK that a client sent.
 	callersSSHAgent atomic.Value
 }
@@ -133,11 +136,13 @@ func (d *daemon) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer lastCopy()
+	defer d.openTimeline()()
 	retention := func() int { return setting(d, (*settings.Settings).Int, settings.LogRetentionRecords) }
 	if d.audit, err = audit.Open(ctx, d.home.AuditDatabase(), retention); err != nil {
 		return err
 	}
 	defer d.audit.Close()
+	d.audit.Observe(d.auditRequests)
 	context.AfterFunc(ctx, func() { d.audit.Hurry("") })
 	if err := d.assemble(ctx); err != nil {
 		return err

@@ -42,7 +42,8 @@ func (b *bell) ring() {
 }
 
 // emit records a change that has happened, and so cannot fail it.
-func (d *daemon) emit(happened event.Event) {
+func (d *daemon) emit(ctx context.Context, happened event.Event) {
+	d.auditEvent(ctx, happened)
 	happened.Time = time.Now().UTC()
 	if err := d.store.AddEvent(context.WithoutCancel(d.lifetime), happened); err != nil {
 		d.log.Warn("cannot record an event", "type", happened.Type, "action", happened.Action, "name", happened.Name, "error", err)
@@ -50,16 +51,16 @@ func (d *daemon) emit(happened event.Event) {
 	d.newEvents.ring()
 }
 
-func (d *daemon) emitSandbox(e *entry, action event.Action, reason string) {
-	d.emit(event.Event{Type: event.Sandbox, Action: action, Name: e.name, Sandbox: e.name, SandboxID: e.id, Reason: reason})
+func (d *daemon) emitSandbox(ctx context.Context, e *entry, action event.Action, reason string) {
+	d.emit(ctx, event.Event{Type: event.Sandbox, Action: action, Name: e.name, Sandbox: e.name, SandboxID: e.id, Reason: reason})
 }
 
-func (d *daemon) emitSecret(scope *entry, key secret.Key, action event.Action) {
-	d.emit(event.Event{Type: event.Secret, Action: action, Name: key.Service, Sandbox: scope.scopeName(), SandboxID: scope.scopeID()})
+func (d *daemon) emitSecret(ctx context.Context, scope *entry, key secret.Key, action event.Action) {
+	d.emit(ctx, event.Event{Type: event.Secret, Action: action, Name: key.Service, Sandbox: scope.scopeName(), SandboxID: scope.scopeID()})
 }
 
 // emitRules records the hosts that rules have and others lack.
-func (d *daemon) emitRules(action event.Action, rules, others []store.Rule) {
+func (d *daemon) emitRules(ctx context.Context, action event.Action, rules, others []store.Rule) {
 	for _, rule := range rules {
 		hosts := rule.Resources
 		if i := slices.IndexFunc(others, func(other store.Rule) bool { return other.ID == rule.ID }); i >= 0 {
@@ -72,7 +73,7 @@ func (d *daemon) emitRules(action event.Action, rules, others []store.Rule) {
 		if rule.IsHTTP() { // its path may be a sandbox's text
 			detail += " for some requests"
 		}
-		d.emit(event.Event{Type: event.Rule, Action: action, Name: rule.ID, Detail: detail, Sandbox: rule.Sandbox, SandboxID: rule.SandboxID})
+		d.emit(ctx, event.Event{Type: event.Rule, Action: action, Name: rule.ID, Detail: detail, Sandbox: rule.Sandbox, SandboxID: rule.SandboxID})
 	}
 }
 

@@ -67,7 +67,7 @@ func (d *daemon) expire(ctx context.Context, e *entry, lifetime *api.Lifetime) e
 			return err
 		}
 		d.log.Info("keeping a sandbox whose time is up, for its unsaved work", "sandbox", e.name)
-		d.emitSandbox(e, event.Kept, "it holds work that exists nowhere else")
+		d.emitSandbox(ctx, e, event.Kept, "it holds work that exists nowhere else")
 	}
 	return e.withState(ctx, func(running bool) error {
 		if !isStillDue() {

@@ -82,7 +82,7 @@ func (d *daemon) stopIfIdle(ctx context.Context, e *entry, limit time.Duration) 
 			d.log.Warn("cannot stop an idle sandbox", "sandbox", e.name, "error", err)
 		} else if stopped {
 			d.log.Info("idle sandbox stopped", "sandbox", e.name, "id", e.id)
-			d.emitSandbox(e, event.Stopped, "idle for "+limit.String())
+			d.emitSandbox(ctx, e, event.Stopped, "idle for "+limit.String())
 		}
 	}
 }
@@ -116,7 +116,7 @@ func (d *daemon) stopFor(ctx context.Context, e *entry, reason string, wanted fu
 		return true
 	})
 	if err == nil && wasRunning {
-		d.emitSandbox(e, event.Stopped, reason)
+		d.emitSandbox(ctx, e, event.Stopped, reason)
 	}
 	return err
 }

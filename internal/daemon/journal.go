@@ -52,7 +52,7 @@ func (d *daemon) openSandbox(e *entry, config sandbox.Config) (err error) {
 		},
 		Guidance:   func(ctx context.Context) string { return d.guidance(ctx, e) },
 		MaskFolder: filepath.Join(d.home.Folder, "masks"),
-		Log:        d.outputLog(e), Restarted: func() { d.noteRestart(e) },
+		Log:        d.outputLog(e), Restarted: func(ctx context.Context) { d.noteRestart(ctx, e) },
 		BackupFolder: filepath.Join(d.home.BackupFolder(), e.name+"-"+config.Instance.Key()),
 	})
 	return err
@@ -128,6 +128,7 @@ func (d *daemon) discard(ctx context.Context, e *entry) error {
 
 // forget deletes a sandbox's secrets and, if nothing else is left, its record.
 func (d *daemon) forget(ctx context.Context, id string, left error) error {
+	d.timeline.Scrub()
 	if err := errors.Join(left, d.secrets.DeleteScope(id), os.RemoveAll(d.home.SandboxFolder(id))); err != nil {
 		return err
 	}

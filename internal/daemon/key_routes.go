@@ -27,6 +27,9 @@ func keyRoutes() map[string]keyRoute {
 		"GET /v1/daemon": {summary: "Describe the daemon"},
 		"GET /v1/events": {summary: "List or follow what has happened", query: "sandbox since after follow"},
 
+		"GET /v1/audit":         {summary: "List or follow the audit timeline", query: "sandbox since after follow tail"},
+		"POST /v1/audit/verify": {summary: "Check the audit timeline's chain", query: "head"},
+
 		"POST /v1/reviews":                    {summary: "Check a new sandbox, and return its plan"},
 		"POST /v1/sandboxes":                  {summary: "Create and start a sandbox; a kit may be just a reference"},
 		"GET /v1/sandboxes":                   {summary: "List the sandboxes"},

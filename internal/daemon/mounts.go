@@ -52,7 +52,7 @@ func (d *daemon) changeMounts(r *http.Request, request api.MountRequest, report 
 	if err != nil {
 		return api.Sandbox{}, err
 	}
-	d.emitSandbox(next, event.Recreated, "its mounts changed")
+	d.emitSandbox(r.Context(), next, event.Recreated, "its mounts changed")
 	return summarise(next, string(sandbox.StateRunning)), nil
 }
 

@@ -77,8 +77,8 @@ func (d *daemon) editRules(ctx context.Context, change func(*store.Policy) error
 		return err
 	}
 	d.applyRules(ctx)
-	d.emitRules(event.Removed, before, after)
-	d.emitRules(event.Created, after, before)
+	d.emitRules(ctx, event.Removed, before, after)
+	d.emitRules(ctx, event.Created, after, before)
 	return nil
 }
 

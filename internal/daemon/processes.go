@@ -49,7 +49,7 @@ func (d *daemon) prepareUse(r *http.Request, variables []string, strict bool, re
 			d.log.Warn("cannot record a sandbox's use", "sandbox", e.name, "error", err)
 		}
 	}
-	return e, env.plain, d.keepSecrets(e, env, report)
+	return e, env.plain, d.keepSecrets(r.Context(), e, env, report)
 }
 
 func (d *daemon) startProcess(r *http.Request, request api.ProcessRequest) (started api.Process, err error) {
@@ -92,7 +92,8 @@ func (d *daemon) startProcess(r *http.Request, request api.ProcessRequest) (star
 				return started, err
 			}
 		}
-		if started.ID, err = e.box.StartProcess(ctx, process); err != nil {
+		started.ID, err = e.box.StartProcess(ctx, process)
+		if d.auditProcess(ctx, e, request, process, err); err != nil {
 			return started, err
 		}
 	}

@@ -79,8 +79,8 @@ func (d *daemon) stoppedAt(ctx context.Context, e *entry) (time.Time, error) {
 	return at, d.update(ctx, e, nil, func(record *store.Sandbox) { record.StoppedAt = at })
 }
 
-func (d *daemon) noteRestart(e *entry) {
-	d.emitSandbox(e, event.Started, "")
+func (d *daemon) noteRestart(ctx context.Context, e *entry) {
+	d.emitSandbox(ctx, e, event.Started, "")
 	d.exchangeNotes(d.lifetime, e)
 	if record := e.snapshot(); record.StoppedAt.IsZero() && record.Lifetime == nil {
 		return

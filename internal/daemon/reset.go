@@ -125,7 +125,7 @@ func (d *daemon) finishReset() (err error) {
 		return nil
 	}
 	audit := d.home.AuditDatabase()
-	for _, path := range append(d.home.RotatedDaemonLogs(), audit, audit+"-wal", audit+"-shm", d.home.AgentsFolder(), d.home.CacheFolder(), d.home.TempFolder(), d.home.DaemonLog()) {
+	for _, path := range append(d.home.RotatedDaemonLogs(), audit, audit+"-wal", audit+"-shm", d.home.TimelineFolder(), d.home.AgentsFolder(), d.home.CacheFolder(), d.home.TempFolder(), d.home.DaemonLog()) {
 		err = errors.Join(err, os.RemoveAll(path))
 	}
 	return err

@@ -30,7 +30,7 @@ func (d *daemon) serveResult(e *entry, keep func(r *http.Request, e *entry, curr
 		var done string
 		current, err := d.settings.Current()
 		if err == nil {
-			done, err = keep(r, e, current, time.Now().UTC().AddDate(0, 0, current.Int(settings.ArtifactRetentionDays)))
+			done, err = keep(r.WithContext(asActor(r.Context(), "sandbox")), e, current, time.Now().UTC().AddDate(0, 0, current.Int(settings.ArtifactRetentionDays)))
 		}
 		switch {
 		case err == nil:
@@ -54,7 +54,7 @@ func (d *daemon) dropExpiredResults(now time.Time) {
 		if failure := d.snapshots.Remove(info.Name); failure != nil {
 			err = errors.Join(err, failure)
 		} else {
-			d.emit(event.Event{Type: event.Snapshot, Action: event.Removed, Name: info.Name, Reason: "it expired"})
+			d.emit(d.lifetime, event.Event{Type: event.Snapshot, Action: event.Removed, Name: info.Name, Reason: "it expired"})
 		}
 	}
 	if err = errors.Join(err, unread); err != nil {

@@ -11,7 +11,7 @@ import (
 // onlyWatches reports whether a route loses no work when the daemon ends. These
 // last for as long as their clients like.
 func onlyWatches(pattern string) bool {
-	endings := []string{"/daemon", "/retire", "/attach", "/terminal", "/hold", "/pages", "/notices", "/output", "/events", "/events/stream", "/{service}/log"}
+	endings := []string{"/daemon", "/retire", "/attach", "/terminal", "/hold", "/pages", "/notices", "/output", "/events", "/audit", "/events/stream", "/{service}/log"}
 	return slices.ContainsFunc(endings, func(ending string) bool { return strings.HasSuffix(pattern, ending) })
 }
 

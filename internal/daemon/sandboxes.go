@@ -233,7 +233,7 @@ func (d *daemon) removeFor(ctx context.Context, e *entry, reason string) (_ api.
 	}
 	d.shells.bySandbox.Delete(e.id)
 	d.browsers.Delete(e.id)
-	d.emitSandbox(e, event.Removed, reason)
+	d.emitSandbox(ctx, e, event.Removed, reason)
 	d.log.Info("sandbox removed", "sandbox", e.name, "id", e.id, "problem", summary.Problem)
 	return summary, nil
 }

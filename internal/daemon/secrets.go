@@ -62,7 +62,7 @@ func (d *daemon) describeSecret(stored secret.Entry, sandbox, store string) api.
 	return described
 }
 
-func (d *daemon) setSecret(_ *http.Request, request api.SecretRequest) (api.Secret, error) {
+func (d *daemon) setSecret(r *http.Request, request api.SecretRequest) (api.Secret, error) {
 	scope, err := d.sandboxes.findScope(request.Sandbox)
 	if err != nil {
 		return api.Secret{}, err
@@ -78,11 +78,12 @@ func (d *daemon) setSecret(_ *http.Request, request api.SecretRequest) (api.Secr
 	if at := slices.IndexFunc(entries, func(e secret.Entry) bool { return e.Key == key }); at >= 0 && !request.Overwrite {
 		return api.Secret{}, refuse(api.CodeExists, "pass --force to replace it", "a secret for %s is already stored", entries[at].Name())
 	}
+	d.timeline.Scrub()
 	if err := d.secrets.Put(key, content); err != nil {
 		return api.Secret{}, err
 	}
 	d.secretChanged(key)
-	d.emitSecret(scope, key, event.Saved)
+	d.emitSecret(r.Context(), scope, key, event.Saved)
 	stored, _, err := d.secrets.Find(key.Scope, key.Service, key.Kind)
 	if err != nil {
 		return api.Secret{}, err
@@ -123,12 +124,13 @@ func (d *daemon) removeSecret(r *http.Request) (struct{}, error) {
 		return struct{}{}, err
 	}
 	key := secret.Key{Scope: scope.scopeID(), Service: service, Kind: secret.Kind(r.FormValue("kind"))}
+	d.timeline.Scrub()
 	switch err = d.secrets.Delete(key); {
 	case errors.Is(err, secret.ErrNotFound):
 		err = refuse(api.CodeNotFound, "list them with `sbx secret ls`; a sandbox's own needs --sandbox", "no secret for %s is stored in that scope", service)
 	case err == nil:
 		d.secretChanged(key)
-		d.emitSecret(scope, key, event.Removed)
+		d.emitSecret(r.Context(), scope, key, event.Removed)
 	}
 	return struct{}{}, err
 }

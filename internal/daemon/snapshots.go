@@ -91,7 +91,7 @@ func (d *daemon) takeSnapshot(ctx context.Context, e *entry, info snapshot.Info,
 		return err
 	})
 	if err == nil {
-		d.emit(event.Event{Type: event.Snapshot, Action: event.Saved, Name: info.Name, Sandbox: e.name, SandboxID: e.id})
+		d.emit(ctx, event.Event{Type: event.Snapshot, Action: event.Saved, Name: info.Name, Sandbox: e.name, SandboxID: e.id})
 	}
 	return info, err
 }
@@ -190,7 +190,7 @@ func (d *daemon) snapshotDetail(r *http.Request) (api.SnapshotDetail, error) {
 func (d *daemon) removeSnapshot(r *http.Request) (struct{}, error) {
 	err := d.snapshots.Remove(r.PathValue("snapshot"))
 	if err == nil {
-		d.emit(event.Event{Type: event.Snapshot, Action: event.Removed, Name: r.PathValue("snapshot")})
+		d.emit(r.Context(), event.Event{Type: event.Snapshot, Action: event.Removed, Name: r.PathValue("snapshot")})
 	}
 	return struct{}{}, err
 }
@@ -243,7 +243,7 @@ func (d *daemon) importSnapshot(r *http.Request) (info snapshot.Info, err error)
 		return err
 	})
 	if err == nil {
-		d.emit(event.Event{Type: event.Snapshot, Action: event.Loaded, Name: info.Name})
+		d.emit(r.Context(), event.Event{Type: event.Snapshot, Action: event.Loaded, Name: info.Name})
 	}
 	return info, err
 }

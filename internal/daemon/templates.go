@@ -176,7 +176,7 @@ func (d *daemon) removeTemplate(r *http.Request, request api.TemplateRequest) (r
 		if err := engine.RemoveImage(ctx, row.name, request.Force); err != nil {
 			return nil, err
 		}
-		d.emit(event.Event{Type: event.Template, Action: event.Removed, Name: row.name})
+		d.emit(r.Context(), event.Event{Type: event.Template, Action: event.Removed, Name: row.name})
 		if err := d.store.DeleteTemplate(ctx, engine.Engine().ID, row.name); err != nil {
 			return nil, fmt.Errorf("forget the template: %w", err)
 		}

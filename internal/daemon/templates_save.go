@@ -53,7 +53,7 @@ func (d *daemon) saveTemplate(r *http.Request, request api.TemplateRequest) (sav
 	if err != nil || len(rows) == 0 {
 		return saved, cmp.Or(err, fmt.Errorf("the engine does not list %s after storing it", tag))
 	}
-	d.emit(event.Event{Type: event.Template, Action: event.Saved, Name: tag, Sandbox: e.name, SandboxID: e.id})
+	d.emit(r.Context(), event.Event{Type: event.Template, Action: event.Saved, Name: tag, Sandbox: e.name, SandboxID: e.id})
 	return rows[0].Template, nil
 }
 
@@ -119,7 +119,7 @@ func (d *daemon) loadTemplate(r *http.Request) ([]string, error) {
 		err = hint.With(err, "give a whole archive that `sbx template save -o` or `docker save` wrote")
 	}
 	for _, name := range names {
-		d.emit(event.Event{Type: event.Template, Action: event.Loaded, Name: name})
+		d.emit(r.Context(), event.Event{Type: event.Template, Action: event.Loaded, Name: name})
 	}
 	_, unrecorded := d.adoptTemplates(context.WithoutCancel(r.Context()), engine, endpoint, before, names)
 	return names, cmp.Or(err, unrecorded)

@@ -129,7 +129,7 @@ func (d *daemon) auditProcess(ctx context.Context, e *entry, request api.Process
 func (d *daemon) auditRequests(counted audit.HostSummary) {
 	record := timeline.Record{
 		Time: counted.FirstSeen, Actor: "sandbox", Sandbox: counted.Sandbox, SandboxID: counted.SandboxID, Kind: timeline.Request,
-		Action: "denied", Subject: counted.Host, Detail: cmp.Or(labelled("rule", counted.Rule), counted.Reason), Count: int64(counted.Count),
+		Action: "denied", Subject: counted.Host, Detail: cmp.Or(labelled("rule", counted.Rule), counted.Reason), Count: counted.Count,
 	}
 	if counted.Allowed {
 		record.Action = "allowed"

@@ -118,6 +118,9 @@ func (h Home) StateDatabase() string { return h.path("state.db") }
 // AuditDatabase holds the egress log.
 func (h Home) AuditDatabase() string { return h.path("audit.db") }
 
+// TimelineFolder holds the audit timeline.
+func (h Home) TimelineFolder() string { return h.path("timeline") }
+
 // IDFile holds a copy of the ID that marks this home's containers.
 func (h Home) IDFile() string { return h.path("home-id") }
 

@@ -19,6 +19,8 @@ const (
 	BrowserEnabled          = "browser.enabled"
 	SandboxTransport        = "sandbox.transport"
 	LogRetentionRecords     = "log.retentionRecords"
+	AuditRetentionRecords   = "audit.retentionRecords"
+	AuditRetentionDays      = "audit.retentionDays"
 	DaemonLogMaxSizeMB      = "daemon.log.maxSizeMB"
 	DaemonLogMaxBackups     = "daemon.log.maxBackups"
 	DaemonLogMaxAgeDays     = "daemon.log.maxAgeDays"
@@ -81,6 +83,14 @@ func definitions() []definition {
 		{
 			key: LogRetentionRecords, kind: kindInt, fallback: 100_000, check: between(1, 100_000_000),
 			description: "How many requests and connections the egress log keeps",
+		},
+		{
+			key: AuditRetentionRecords, kind: kindInt, fallback: 100_000, check: between(10, 100_000_000),
+			description: "How many records of each class the audit timeline keeps",
+		},
+		{
+			key: AuditRetentionDays, kind: kindInt, fallback: 0, check: between(0, 36_500),
+			description: "Days after which an audit record is removed; 0 sets no limit",
 		},
 		{
 			key: DaemonLogMaxSizeMB, kind: kindInt, fallback: 50, check: between(1, 100_000), restart: true,

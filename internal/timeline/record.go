@@ -19,7 +19,9 @@ type Record struct {
 	// Subject and Detail may be a sandbox's text, and never hold a secret's value.
 	Subject string `json:"subject,omitempty"`
 	Detail  string `json:"detail,omitempty"`
-	Hash    string `json:"hash"`
+	// Count is how many like requests, or lost or expired records, this one stands for.
+	Count int64  `json:"count,omitempty"`
+	Hash  string `json:"hash"`
 }
 
 // Kind says what a record is about.
@@ -40,6 +42,8 @@ const (
 	MCP  Kind = "mcp"
 	// Data is a change of snapshots, artifacts, templates, memory or buckets.
 	Data Kind = "data"
+	// Audit is what the timeline says of itself: a loss, a crash, an expiry.
+	Audit Kind = "audit"
 )
 
 // Verdict is what a check of the chain found.
