@@ -32,7 +32,7 @@ const (
 	OptionDismiss = "dismiss"
 )
 
-// Approval is something that a sandbox was refused for want of a rule.
+// Approval is something that waits for an answer, or was refused for want of a rule.
 type Approval struct {
 	ID        string    `json:"id"`
 	Kind      string    `json:"kind"`
@@ -45,6 +45,11 @@ type Approval struct {
 	CreatedAt time.Time `json:"created_at"`
 	// ExpiresAt, if set, is when no answer becomes a denial.
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
+}
+
+// IsEgress reports whether it is about a request that has already been refused.
+func (a Approval) IsEgress() bool {
+	return a.Kind != ApprovalTool && a.Kind != ApprovalMCP && a.Kind != ApprovalMemory && a.Kind != ApprovalBucket
 }
 
 // ApprovalResponse picks one of an approval's options.
@@ -71,4 +76,20 @@ func (c *Client) Approval(ctx context.Context, id string) (Approval, error) {
 // Respond answers an approval, which then leaves the queue.
 func (c *Client) Respond(ctx context.Context, id, option string) (ApprovalResult, error) {
 	return call[ApprovalResult](ctx, c, http.MethodPost, "/v1/policy/approval?id="+url.QueryEscape(id), ApprovalResponse{option})
+}
+
+// BucketWrite is what `sbx sync` would do to one bucket.
+type BucketWrite struct {
+	Changes int    `json:"changes"`
+	Detail  string `json:"detail"`
+}
+
+// BucketVerdict answers a [BucketWrite].
+type BucketVerdict struct {
+	Allowed bool `json:"allowed"`
+}
+
+// AskBucketWrite waits in the queue, for the bucket that is mounted at path.
+func (c *Client) AskBucketWrite(ctx context.Context, name, path string, write BucketWrite) (BucketVerdict, error) {
+	return call[BucketVerdict](ctx, c, http.MethodPost, sandboxPath(name)+"/bucket-write?path="+url.QueryEscape(path), write)
 }

@@ -1,5 +1,10 @@
 package api
 
+import (
+	"context"
+	"net/http"
+)
+
 // Halted says what the stop button did.
 type Halted struct {
 	// Stopped names the sandboxes that were running.
@@ -8,4 +13,9 @@ type Halted struct {
 	Failed map[string]string `json:"failed"`
 	// PausedDeployments holds the IDs of the schedules that would have started more.
 	PausedDeployments []string `json:"paused_deployments"`
+}
+
+// StopAll presses the stop button.
+func (c *Client) StopAll(ctx context.Context) (Halted, error) {
+	return call[Halted](ctx, c, http.MethodPost, "/v1/stop-all", nil)
 }

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 
+	"github.com/sbx/sbx/internal/commandrule"
 	"github.com/sbx/sbx/policy"
 )
 
@@ -15,6 +16,8 @@ type Policy struct {
 	Rules  []policy.Rule `json:"rules"`
 	// Approved holds the IDs of the rules that an approval made.
 	Approved []string `json:"approved,omitempty"`
+	// Commands holds the rules about commands, as Rules does those about the network.
+	Commands []commandrule.Rule `json:"commands,omitempty"`
 }
 
 // PresetRequest chooses the starting rules. A second, different choice

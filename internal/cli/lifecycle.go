@@ -50,12 +50,23 @@ func newStartCommand(a *app) *cobra.Command {
 }
 
 func newStopCommand(a *app) *cobra.Command {
-	return lifecycleCommand(a, new(lifecycleOptions), &cobra.Command{
+	o := new(lifecycleOptions)
+	cmd := lifecycleCommand(a, o, &cobra.Command{
 		Use:     "stop SANDBOX...",
+		Long:    stopAllHelp,
 		Short:   "Stop sandboxes and keep their files",
-		Example: "  sbx stop claude-shop",
-		Args:    arguments(1, unlimited),
+		Example: "  sbx stop claude-shop\n  sbx stop --all",
+		Args:    o.namesOrAll,
 	}, runStop)
+	cmd.Flags().BoolVar(&o.all, "all", false, "cut all egress at once, then stop every sandbox, session and schedule")
+	return cmd
+}
+
+func (o *lifecycleOptions) namesOrAll(cmd *cobra.Command, names []string) error {
+	if o.all == (len(names) > 0) {
+		return usageError(cmd, errors.New("give either the names of sandboxes or --all"))
+	}
+	return nil
 }
 
 func newRmCommand(a *app) *cobra.Command {
@@ -65,12 +76,7 @@ func newRmCommand(a *app) *cobra.Command {
 		Short:   "Remove sandboxes",
 		Long:    "Remove sandboxes. Each loses " + whatRmLoses + ".\nWork that exists only in a sandbox's clone is named first.",
 		Example: "  sbx rm claude-shop\n  sbx rm --all -f",
-		Args: func(cmd *cobra.Command, names []string) error {
-			if o.all == (len(names) > 0) {
-				return usageError(cmd, errors.New("give either the names of sandboxes or --all"))
-			}
-			return nil
-		},
+		Args:    o.namesOrAll,
 	}, runRm)
 	cmd.Flags().BoolVar(&o.all, "all", false, "remove every sandbox")
 	cmd.Flags().BoolVarP(&o.force, "force", "f", false, "do not ask, and remove a sandbox even if it is in use or holds unfetched work")
@@ -103,6 +109,9 @@ func (a *app) showStartupFailures(ctx context.Context, name string, wait time.Du
 }
 
 func runStop(ctx context.Context, a *app, o lifecycleOptions) error {
+	if o.all {
+		return runStopAll(ctx, a, o.format)
+	}
 	return a.eachSandbox(ctx, o, "stopped", func(name string) (api.Sandbox, error) {
 		box, err := a.daemon().Stop(ctx, name)
 		if err == nil { // nobody may have seen the agent exit

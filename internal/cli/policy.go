@@ -15,11 +15,11 @@ func newPolicyCommand(a *app) *cobra.Command {
 	const allow, deny, rm = "  sbx policy allow network example.com:443", "  sbx policy deny network '**.example.com' --sandbox claude-shop", "  sbx policy rm network --resource example.com:443"
 	old := newPolicyInitCommand(a, "set-default")
 	old.Hidden = true
-	cmd := group("policy", "Choose which hosts sandboxes may reach", "  sbx policy log\n"+allow,
+	cmd := group("policy", "Choose which hosts and commands are allowed", "  sbx policy log\n"+allow,
 		newPolicyInitCommand(a, "init"), old,
-		group("allow", "Add a rule that allows", allow, newRuleCommand(a, policy.Allow, "Allow connections to hosts", allow)),
-		group("deny", "Add a rule that denies", deny, newRuleCommand(a, policy.Deny, "Deny connections to hosts", deny)),
-		group("rm", "Remove rules", rm, newPolicyRmCommand(a, rm)),
+		group("allow", "Add a rule that allows", allow, newRuleCommand(a, policy.Allow, "Allow connections to hosts", allow), newCommandRuleCommand(a, policy.Allow)),
+		group("deny", "Add a rule that denies", deny, newRuleCommand(a, policy.Deny, "Deny connections to hosts", deny), newCommandRuleCommand(a, policy.Deny)),
+		group("rm", "Remove rules", rm, newPolicyRmCommand(a, rm), newCommandRuleRmCommand(a)),
 		newPolicyLsCommand(a), newPolicyInspectCommand(a), newPolicyCheckCommand(a), newPolicyResetCommand(a),
 		newApprovalCommand(a), newPolicyLogCommand(a), newPolicySuggestCommand(a))
 	cmd.AddCommand(cloudCommands("refresh", "profile")...)

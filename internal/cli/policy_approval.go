@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -10,12 +12,13 @@ import (
 
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/cli/output"
+	"github.com/sbx/sbx/internal/plaintext"
 )
 
 const approvalTitleWidth = 100
 
 func newApprovalCommand(a *app) *cobra.Command {
-	return group("approval", "Review what was refused for want of a rule", "  sbx policy approval ls",
+	return group("approval", "Answer for hosts, tool calls, memory changes and bucket writes", "  sbx policy approval ls",
 		newApprovalLsCommand(a), newApprovalInspectCommand(a), newApprovalRespondCommand(a))
 }
 
@@ -49,7 +52,7 @@ func runApprovalLs(ctx context.Context, a *app, quiet bool, format output.Format
 	var rows [][]string
 	for _, approval := range approvals {
 		rows = append(rows, []string{
-			approval.ID, approval.Sandbox, output.Truncate(approval.Title, approvalTitleWidth), approval.Detail, strings.Join(approval.Options, ","),
+			approval.ID, approval.Sandbox, output.Truncate(approval.Title, approvalTitleWidth), briefDetail(approval), strings.Join(approval.Options, ","),
 		})
 	}
 	return output.WriteTable(a.stdout, []string{"APPROVAL", "SANDBOX", "TITLE", "DETAIL", "OPTIONS"}, rows)
@@ -78,17 +81,36 @@ func runApprovalInspect(ctx context.Context, a *app, id string, format output.Fo
 	case format.Structured():
 		return format.Encode(a.stdout, approval)
 	}
-	return output.WriteTable(a.stdout, []string{"APPROVAL", approval.ID}, [][]string{
+	rows := [][]string{
 		{"SANDBOX", approval.Sandbox}, {"KIND", approval.Kind}, {"TITLE", approval.Title}, {"DETAIL", approval.Detail},
 		{"OPTIONS", strings.Join(approval.Options, ",")}, {"CREATED", approval.CreatedAt.Local().Format(time.DateTime)},
-	})
+	}
+	if !approval.ExpiresAt.IsZero() {
+		rows = append(rows, []string{"DENIED AT", approval.ExpiresAt.Local().Format(time.DateTime)})
+	}
+	if approval.IsEgress() {
+		return output.WriteTable(a.stdout, []string{"APPROVAL", approval.ID}, rows)
+	}
+	if err := output.WriteTable(a.stdout, []string{"APPROVAL", approval.ID}, slices.DeleteFunc(rows, func(row []string) bool { return row[0] == "DETAIL" })); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(a.stdout, "\n%s\n", plaintext.Block(revealInvisible(strings.TrimSuffix(approval.Detail, "\n"))))
+	return err
+}
+
+// briefDetail shows no part of a difference or of a call's arguments, which could pass for the whole.
+func briefDetail(approval api.Approval) string {
+	if approval.IsEgress() {
+		return approval.Detail
+	}
+	return "see: sbx policy approval inspect " + approval.ID
 }
 
 func newApprovalRespondCommand(a *app) *cobra.Command {
 	var option string
 	cmd := &cobra.Command{
 		Use:     "respond ID --option allow|dismiss",
-		Short:   "Answer an approval; allow adds a rule for its sandbox",
+		Short:   "Answer an approval; dismiss denies, and allow for a host adds a rule",
 		Example: "  sbx policy approval respond 1a2b3c4d --option allow",
 		Args:    arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {

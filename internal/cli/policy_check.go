@@ -26,7 +26,7 @@ func newPolicyCheckCommand(a *app) *cobra.Command {
 	network.Flags().Var(oneOf(&connection.protocol, "tcp", "udp"), "protocol", "UDP is always blocked")
 	http := request.command(a, "http URL", "Check one HTTP request", httpExample)
 	http.Flags().StringVar(&request.method, "method", "GET", "the request's `METHOD`")
-	return group("check", "Ask what the proxy would do; a denial exits 1", networkExample, network, http)
+	return group("check", "Ask what the rules would decide; a denial exits 1", networkExample, network, http, newCommandCheckCommand(a))
 }
 
 func (o *policyCheckOptions) command(a *app, use, summary, example string) *cobra.Command {

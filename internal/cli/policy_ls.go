@@ -45,7 +45,7 @@ func newPolicyLsCommand(a *app) *cobra.Command {
 	o.bind(flags, "")
 	flags.Bool("include-inactive", false, "") // every rule is active
 	hide(flags, "sandbox", "include-inactive")
-	flags.Var(oneOf(&o.kind, "all", "network", "http", "filesystem"), "type", "list only the rules of this type")
+	flags.Var(oneOf(&o.kind, "all", "network", "http", "command", "filesystem"), "type", "list only the rules of this type")
 	flags.Var(oneOf(&o.source, "local", "kit", "org", "api"), "source", "list only the rules from this source")
 	flags.Var(oneOf(&o.decision, "allow", "deny"), "decision", "list only the rules with this decision")
 	flags.Var(oneOf(&o.protocol, "tcp", "udp"), "protocol", "list only the rules for this protocol")
@@ -96,7 +96,7 @@ func wideRuleColumns() []string {
 }
 
 func (r ruleRecord) briefCells() []string {
-	return []string{r.policyName, string(r.Origin), r.AppliesTo, string(r.Decision) + " " + describeRequests(r.rule) + summarise(r.Resources), r.ID}
+	return []string{r.policyName, string(r.Origin), r.AppliesTo, cmp.Or(r.summary, string(r.Decision)+" "+describeRequests(r.rule)+summarise(r.Resources)), r.ID}
 }
 
 func (r ruleRecord) wideCells() []string {
@@ -151,7 +151,10 @@ type ruleRecord struct {
 	api.HTTPMatch
 	Kit    string `json:"kit,omitempty"`
 	Preset string `json:"preset,omitempty"`
+	// TimeoutSeconds is a command rule's time limit.
+	TimeoutSeconds float64 `json:"timeout_seconds,omitempty"`
 
+	summary    string
 	rule       policy.Rule
 	policyName string
 	protocols  []string
@@ -161,6 +164,9 @@ func ruleRecords(current api.Policy) []ruleRecord {
 	records := []ruleRecord{}
 	for _, rule := range current.Rules {
 		records = append(records, newRuleRecord(rule, slices.Contains(current.Approved, rule.ID)))
+	}
+	for _, rule := range current.Commands {
+		records = append(records, newCommandRecord(rule))
 	}
 	return records
 }

@@ -22,6 +22,7 @@ type syncOptions struct {
 	sandbox                  string
 	paths                    []string
 	dryRun, force, overwrite bool
+	queue                    bool
 	format                   output.Format
 }
 
@@ -50,6 +51,7 @@ If a file has changed in its bucket too, nothing is written and sbx exits with 1
 	flags.BoolVar(&o.dryRun, "dry-run", false, "show the changes and write nothing")
 	flags.BoolVar(&o.overwrite, "overwrite", false, "settle each conflict in the sandbox's favour")
 	bindForce(flags, &o.force, "do not ask")
+	flags.BoolVar(&o.queue, "queue", false, "ask in the approval queue, as without a terminal; it overrides -f")
 	formatFlags(cmd, &o.format)
 	return cmd
 }
@@ -103,7 +105,7 @@ func (a *app) syncScanned(ctx context.Context, box api.SandboxDetail, mounts []*
 	case pending == 0:
 		a.say("Nothing to sync")
 	case !o.dryRun:
-		if err := a.confirm(ctx, o.force, fmt.Sprintf("Write %s?", countChanges(pending))); err != nil {
+		if err := a.approveSync(ctx, box.ID, mounts, pending, o); err != nil {
 			return err
 		}
 	}

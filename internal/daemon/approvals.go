@@ -2,8 +2,6 @@ package daemon
 
 import (
 	"context"
-	"net/http"
-	"slices"
 	"sync"
 	"time"
 
@@ -51,23 +49,23 @@ func (q *approvalQueue) load(ctx context.Context, state *store.Store) (err error
 }
 
 // add does nothing if the question is there already or the queue is full.
-func (q *approvalQueue) add(ctx context.Context, sandboxID, kind, subject string) error {
+func (q *approvalQueue) add(ctx context.Context, sandboxID, kind, subject string) (isNew bool, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	count := 0
 	for _, other := range q.waiting {
 		if other.SandboxID == sandboxID && other.Kind == kind {
 			if count++; other.Subject == subject || count == maxApprovals {
-				return nil
+				return false, nil
 			}
 		}
 	}
 	added := store.Approval{ID: uuid.NewString()[:8], SandboxID: sandboxID, Kind: kind, Subject: subject, CreatedAt: time.Now().UTC().Truncate(time.Second)}
 	if err := q.store.AddApproval(ctx, added); err != nil {
-		return err
+		return false, err
 	}
 	q.waiting = append(q.waiting, added)
-	return nil
+	return true, nil
 }
 
 // drop shows chosen each approval, oldest first, and removes those that it picks.
@@ -111,40 +109,17 @@ func (d *daemon) pendingApprovals(ctx context.Context) ([]api.Approval, error) {
 	return pending, err
 }
 
-func (d *daemon) listApprovals(r *http.Request) ([]api.Approval, error) {
-	return d.pendingApprovals(r.Context())
-}
-
-func (d *daemon) showApproval(r *http.Request) (api.Approval, error) {
-	id := r.URL.Query().Get("id")
-	pending, err := d.pendingApprovals(r.Context())
-	if err != nil {
-		return api.Approval{}, err
-	}
-	if at := slices.IndexFunc(pending, func(a api.Approval) bool { return a.ID == id }); at >= 0 {
-		return pending[at], nil
-	}
-	return api.Approval{}, refuse(api.CodeNotFound, "it may have been answered; list those that wait with: sbx policy approval ls", "approval '%s' not found", id)
-}
-
-func (d *daemon) respond(r *http.Request, response api.ApprovalResponse) (result api.ApprovalResult, err error) {
-	d.approvals.answering.Lock()
-	defer d.approvals.answering.Unlock()
-	if result.Approval, err = d.showApproval(r); err != nil {
-		return result, err
-	}
-	approval := result.Approval
-	if !slices.Contains(approval.Options, response.Option) {
-		return result, refuse(api.CodeInvalid, "see its options with: sbx policy approval ls", "approval %s has no option %q", approval.ID, response.Option)
-	}
-	if response.Option == api.OptionAllow {
+// settleRefusal makes the rule that a refusal lacked, unless there is a denial.
+func (d *daemon) settleRefusal(ctx context.Context, approval api.Approval, denial string) (rule *policy.Rule, err error) {
+	if denial == "" {
 		e, err := d.sandboxes.find(approval.SandboxID)
 		if err != nil {
-			return result, err
+			return nil, err
 		}
-		if result.Rule, err = questionOf(approval.Kind, approval.Subject).allow(r.Context(), d, e); err != nil {
-			return result, err
+		if rule, err = questionOf(approval.Kind, approval.Subject).allow(ctx, d, e); err != nil {
+			return nil, err
 		}
 	}
-	return result, d.approvals.drop(r.Context(), func(a store.Approval) bool { return a.ID == approval.ID })
+	d.auditAnswer(ctx, approval, denial)
+	return rule, d.approvals.drop(ctx, func(a store.Approval) bool { return a.ID == approval.ID })
 }

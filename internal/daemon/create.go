@@ -30,6 +30,9 @@ const (
 
 func (d *daemon) create(r *http.Request, request api.CreateRequest, report func(sandbox.Progress)) (api.Sandbox, error) {
 	defer d.dropUploads(request)
+	ctx, release := d.halts.watch(r.Context())
+	defer release()
+	r = r.WithContext(ctx)
 	checked, err := d.check(r, request)
 	if err != nil {
 		return api.Sandbox{}, err

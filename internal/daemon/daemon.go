@@ -78,6 +78,10 @@ type daemon struct {
 	sandboxes registry
 	sweeping  sync.Mutex
 	approvals approvalQueue
+	askers    askers
+	noteDiffs noteDiffs
+	commands  commandBook
+	halts     halts
 	logins    logins
 	shells    shells
 	holds     holds
@@ -160,6 +164,7 @@ func (d *daemon) run(ctx context.Context) (err error) {
 	d.background.Go(d.resumeService)
 	d.background.Go(func() { d.watchOrg(ctx) })
 	d.background.Go(func() { d.watchIdle(ctx) })
+	d.background.Go(func() { d.watchApprovals(ctx) })
 	d.background.Go(func() { d.watchNotes(ctx) })
 	d.background.Go(func() { d.watchExpiry(ctx) })
 	return d.serve(ctx)
@@ -182,7 +187,7 @@ func (d *daemon) assemble(ctx context.Context) (err error) {
 	if d.rules, err = loadRules(ctx, d.store, d.settings.Org); err != nil {
 		return err
 	}
-	if err := d.approvals.load(ctx, d.store); err != nil {
+	if err := errors.Join(d.approvals.load(ctx, d.store), d.loadCommandRules(ctx), d.loadHalts(ctx)); err != nil {
 		return err
 	}
 	authority, err := loadAuthority(ctx, d.store)

@@ -26,8 +26,8 @@ func (d *daemon) newEntry(record store.Sandbox) *entry {
 	}
 	e.policy = d.rules.follow(e)
 	e.gateway = d.proxy.Open(proxy.Sandbox{
-		ID: e.id, Name: e.name, Policy: e.policy,
-		Upstream: d.upstreamFor(e.id), Services: d.services(e),
+		ID: e.id, Name: e.name, Policy: d.halts.guardPolicy(e),
+		Upstream: d.upstreamFor(e.id), Services: d.halts.guardServices(e, d.services(e)),
 		Mediate: func(target policy.Target) proxy.Mediator { return d.mediatorFor(e, target) },
 		Credentials: func(ctx context.Context, target policy.Target) ([]proxy.Credential, error) {
 			return d.credentialsFor(ctx, e, target)
@@ -73,8 +73,8 @@ func (d *daemon) journalled(ctx context.Context, e *entry, kits []kit.Source, bu
 		if e.snapshot().Phase == store.Ready {
 			return
 		}
-		if errors.Is(context.Cause(ctx), sandbox.ErrRemoved) {
-			err = sandbox.ErrRemoved
+		if cause := context.Cause(ctx); errors.Is(cause, sandbox.ErrRemoved) || errors.Is(cause, errHalted) {
+			err = cause
 		}
 		if left := d.discard(ctx, e); left != nil {
 			err = errors.Join(err, fmt.Errorf("clearing up failed, and will be tried again: %w", left))

@@ -67,7 +67,7 @@ func keyRoutes() map[string]keyRoute {
 		"PUT /v1/uploads":         {summary: "Store a tar archive for an entry of a new sandbox", in: api.ArchiveType},
 		"DELETE /v1/uploads/{id}": {summary: "Drop an upload"},
 
-		"GET /v1/policy":             {summary: "List the network rules", query: "sandbox"},
+		"GET /v1/policy":             {summary: "List the network and command rules", query: "sandbox"},
 		"POST /v1/policy/rules":      {summary: "Add a rule"},
 		"POST /v1/policy/removals":   {summary: "Remove a rule, or some of its hosts"},
 		"POST /v1/policy/checks":     {summary: "Ask what the proxy would decide"},
@@ -75,9 +75,14 @@ func keyRoutes() map[string]keyRoute {
 		"GET /v1/policy/log/records": {summary: "List connections and requests", query: "sandbox limit"},
 		"GET /v1/policy/log/events":  {summary: "Follow connections and requests", query: "sandbox limit"},
 		"GET /v1/policy/suggestion":  {summary: "List the hosts that a sandbox is still blocked from", query: "sandbox"},
-		"GET /v1/policy/approvals":   {summary: "List the refusals that wait for an answer"},
+		"GET /v1/policy/approvals":   {summary: "List what waits for an answer"},
 		"GET /v1/policy/approval":    {summary: "Describe an approval", query: "id"},
 		"POST /v1/policy/approval":   {summary: "Answer an approval", query: "id"},
+
+		"POST /v1/policy/commands":        {summary: "Add a command rule"},
+		"DELETE /v1/policy/commands":      {summary: "Remove a command rule", query: "id"},
+		"POST /v1/policy/commands/checks": {summary: "Ask what the command rules would decide"},
+		"POST /v1/stop-all":               {summary: "Cut all egress, and stop every sandbox, session and schedule"},
 
 		"POST" + box + "/snapshots":            {summary: "Take a snapshot"},
 		"GET /v1/snapshots":                    {summary: "List the snapshots"},

@@ -32,7 +32,7 @@ var closedRoutes = []string{
 	"POST /v1/install-cache/clear", "DELETE /v1/policy", "PUT /v1/policy/preset",
 	"GET /v1/secrets", "POST /v1/secrets", "DELETE /v1/secrets", "POST /v1/proxy-passwords", "DELETE /v1/proxy-passwords",
 	"POST /v1/sandboxes/{name}/consent", "POST /v1/sandboxes/{name}/pages", "POST /v1/sandboxes/{name}/host-run-changes",
-	"GET /v1/sandboxes/{name}/baseline", "PUT /v1/sandboxes/{name}/baseline",
+	"GET /v1/sandboxes/{name}/baseline", "PUT /v1/sandboxes/{name}/baseline", "POST /v1/sandboxes/{name}/bucket-write",
 }
 
 // keyed speaks to a daemon as `sbx serve` does, for an engine that is not there.

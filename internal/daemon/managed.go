@@ -93,7 +93,7 @@ func (d *daemon) openService() (_ *managed.Service, err error) {
 		LoadKit: d.loadAgentKit, CheckKits: d.checkAgentKits, CheckSentKit: d.checkSentAgentKit, HasSkill: d.hasSkill,
 		Secrets: d.secrets, SecretsChanged: func() { d.secretChanged(secret.Key{}) },
 		Memory: d.notes.open, ExchangeMemory: d.exchangeStore, MemoryUsers: d.storeUsers,
-		Artifacts: d.artifacts, Sandboxes: sessionSandboxes{d},
+		Artifacts: d.artifacts, Sandboxes: sessionSandboxes{d}, Governor: sessionGovernor{d},
 	})
 	return a.service, err
 }

@@ -91,6 +91,9 @@ func (d sessionSandboxes) BeginTurn(ctx context.Context, name, conversation stri
 		if len(command) == 0 {
 			return errors.New("the agent's kit has no command to run; set sandbox.entrypoint in it")
 		}
+		if err := d.halts.check(e); err != nil {
+			return err
+		}
 		if err := e.box.Start(ctx); err != nil {
 			return err
 		}

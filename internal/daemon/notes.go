@@ -166,6 +166,7 @@ func (d *daemon) exchangeCopy(ctx context.Context, e *entry, c memory.Copy, copi
 	if err != nil {
 		return nil, err
 	}
+	defer d.auditProposals(ctx, db, c, time.Now())
 	outcome, err := db.Exchange(ctx, c, memory.Folder{Notes: found.Notes, Unread: found.Unread, Fresh: found.Fresh})
 	if err == nil && (len(outcome.Edits) > 0 || found.Fresh) {
 		err = applyEdits(ctx, e, db, c, request, outcome.Edits)

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 
@@ -40,7 +41,7 @@ func (d *daemon) listRules(r *http.Request) (api.Policy, error) {
 		return api.Policy{}, err
 	}
 	stored := d.rules.current.Load()
-	listing := api.Policy{Preset: stored.Preset, Rules: d.rulesIn(file, scope)}
+	listing := api.Policy{Preset: stored.Preset, Rules: d.rulesIn(file, scope), Commands: d.commandRulesIn(scope)}
 	for _, rule := range stored.Rules {
 		if rule.Approved {
 			listing.Approved = append(listing.Approved, rule.ID)
@@ -115,7 +116,7 @@ func (d *daemon) resetPolicy(r *http.Request) (struct{}, error) {
 		return nil
 	})
 	if err == nil {
-		err = d.approvals.drop(r.Context(), func(store.Approval) bool { return true })
+		err = errors.Join(d.clearCommandRules(r.Context()), d.approvals.drop(r.Context(), func(store.Approval) bool { return true }))
 	}
 	return struct{}{}, err
 }

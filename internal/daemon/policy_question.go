@@ -25,7 +25,7 @@ type egressQuestion struct {
 // requests, it asks about this one alone, so that a yes does not undo them.
 func (d *daemon) askAboutEgress(record proxy.Record) {
 	e, err := d.sandboxes.find(record.SandboxID)
-	if err != nil {
+	if err != nil || d.halts.check(e) != nil {
 		return
 	}
 	kind, subject := api.ApprovalNetwork, policy.Target{Host: record.Host, Port: record.Port}.String()
@@ -39,7 +39,9 @@ func (d *daemon) askAboutEgress(record proxy.Record) {
 			return
 		}
 	}
-	if err := d.approvals.add(d.lifetime, e.id, kind, subject); err != nil && d.lifetime.Err() == nil {
+	if isNew, err := d.approvals.add(d.lifetime, e.id, kind, subject); isNew {
+		d.auditApproval(asActor(d.lifetime, "sandbox"), api.Approval{Kind: kind, SandboxID: e.id, Subject: subject}, "asked", "")
+	} else if err != nil && d.lifetime.Err() == nil {
 		d.log.Warn("cannot queue an approval", "sandbox", e.name, "error", err)
 	}
 }

@@ -79,6 +79,11 @@ func (d *daemon) startProcess(r *http.Request, request api.ProcessRequest) (star
 	if len(process.Command) == 0 {
 		return started, refuse(api.CodeInvalid, "name one after --, or set sandbox.entrypoint in the kit", "there is no command to run")
 	}
+	if err := d.admitProcess(ctx, e, request, &process); err != nil {
+		return started, err
+	} else if err := d.meetHalt(ctx, e, request, &started); err != nil {
+		return started, err
+	}
 	if request.Agent && request.TTY {
 		id, notices, err := agentToResume(ctx, e, request, env)
 		if err != nil {

@@ -37,7 +37,7 @@ func (d *daemon) allRoutes() routeTable {
 	own["POST /v1/health"] = answerBody(d.health)
 	own["POST "+api.RetirePath] = answer(d.retire)
 	for _, table := range []routeTable{
-		own, d.housekeepingRoutes(), d.sandboxRoutes(), d.fileRoutes(), d.serviceRoutes(), d.gitRoutes(), d.policyRoutes(), d.secretRoutes(), d.auditRoutes(), d.upstreamRoutes(),
+		own, d.housekeepingRoutes(), d.sandboxRoutes(), d.fileRoutes(), d.serviceRoutes(), d.gitRoutes(), d.policyRoutes(), d.governingRoutes(), d.secretRoutes(), d.auditRoutes(), d.upstreamRoutes(),
 		d.memoryRoutes(), d.snapshotRoutes(), d.workspaceRoutes(), d.managedRoutes(),
 		d.consoleRoutes(),
 	} {

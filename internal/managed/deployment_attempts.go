@@ -105,6 +105,8 @@ func (sc *scheduler) await(run *storedRun) error {
 	switch {
 	case sc.lifetime.Err() != nil:
 		return sc.lifetime.Err()
+	case sc.wasHalted(run):
+		failure = "the stop button was pressed"
 	case hasStatus(err, http.StatusNotFound) && !run.Started:
 		return sc.start(run)
 	case err != nil && errors.Is(context.Cause(ctx), errRunTimeout):
@@ -132,7 +134,7 @@ func (sc *scheduler) retryOrFinish(run *storedRun) error {
 	if err := cmp.Or(sc.lifetime.Err(), err); err != nil {
 		return err
 	}
-	if !run.mayRetry() || d.isArchived() {
+	if !run.mayRetry() || d.isArchived() || sc.wasHalted(run) {
 		run.finish(sc.clock.Now())
 		return sc.save(run)
 	}

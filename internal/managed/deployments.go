@@ -49,6 +49,8 @@ type storedDeployment struct {
 	LastRunAt *time.Time  `json:"last_run_at"`
 	// Settled is the time up to which the schedule has been dealt with.
 	Settled time.Time `json:"settled"`
+	// HaltedAt is when the stop button was last pressed.
+	HaltedAt time.Time `json:"halted_at,omitzero"`
 }
 
 func deploymentRoutes() []Route {

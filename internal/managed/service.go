@@ -52,6 +52,8 @@ type Host struct {
 
 	Artifacts *artifact.Store
 	Sandboxes Sandboxes
+	// Governor may be nil.
+	Governor Governor
 }
 
 // Service is the state behind the routes. It is safe for concurrent use.
@@ -90,7 +92,7 @@ func (s *Service) open(ctx context.Context) (err error) {
 	if s.db, err = database.Open(ctx, filepath.Join(host.Folder, "objects.db"), migrations); err != nil {
 		return err
 	}
-	if s.engine, err = session.Open(ctx, filepath.Join(host.Folder, "sessions.db"), turnHost{s}, host.Log); err != nil {
+	if s.engine, err = session.Open(ctx, filepath.Join(host.Folder, "sessions.db"), s.engineHost(), host.Log); err != nil {
 		return errors.Join(err, s.db.Close())
 	}
 	s.lifetime, s.end = context.WithCancel(context.WithoutCancel(ctx))

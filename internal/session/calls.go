@@ -3,6 +3,7 @@ package session
 import (
 	"encoding/json"
 	"slices"
+	"time"
 )
 
 const (
@@ -31,6 +32,9 @@ type call struct {
 	Arguments json.RawMessage `json:"arguments,omitempty"`
 	// Announced says that the client has been told to answer it.
 	Announced bool `json:"announced,omitempty"`
+	// Since is when it was made. Bash says that the command rules bind it.
+	Since time.Time `json:"since,omitzero"`
+	Bash  bool      `json:"bash,omitempty"`
 }
 
 type result struct {
@@ -82,12 +86,21 @@ func (d *draft) openCall(id string, used tool, arguments json.RawMessage) *call 
 	if len(arguments) == 0 || arguments[0] != '{' {
 		arguments = json.RawMessage("{}")
 	}
-	event := eventOf(used.kind)
+	event, denial, bash := eventOf(used.kind), "", used.isBash() && d.Turn.Adapter == Claude
+	if bash && used.policy != Off {
+		if _, denial = d.judgeCall(arguments); denial != "" {
+			used.policy = Off
+		}
+	}
 	event.Name, event.MCPServerName, event.Arguments, event.EvaluatedPermission = used.name, used.server, arguments, "deny"
 	if used.policy != Off {
 		event.EvaluatedPermission, event.Evaluation = string(used.policy), &Tag{"always_" + string(used.policy)}
 	}
-	c := &call{ID: id, Event: d.emit(event).ID, Type: used.kind, Policy: used.policy}
+	stored := d.emit(event)
+	if event.ID = stored.ID; d.governor != nil {
+		d.called = append(d.called, event)
+	}
+	c := &call{ID: id, Event: stored.ID, Type: used.kind, Policy: used.policy, Denial: denial, Since: stored.At, Bash: bash}
 	if d.Turn.Calls = append(d.Turn.Calls, c); len(d.Turn.Calls) > maxCalls {
 		d.abort("the agent has more than the limit of %d tool calls open", maxCalls)
 	}

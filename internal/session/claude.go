@@ -40,6 +40,9 @@ func (claude) command(setup Setup, conversation string) (command, env []string) 
 	rules := map[Policy][]string{Allow: {}, Ask: {}, Off: {}}
 	for _, name := range slices.Sorted(maps.Keys(claudeTools)) {
 		if policy := config.Builtin[claudeTools[name]]; policy != Off {
+			if name == "Bash" { // the command rules are the daemon's
+				policy = Ask
+			}
 			tools, rules[policy] = append(tools, name), append(rules[policy], name)
 		}
 	}
@@ -70,7 +73,10 @@ func (claude) command(setup Setup, conversation string) (command, env []string) 
 			command = append(command, option[0]+option[1])
 		}
 	}
-	return command, []string{"ENABLE_TOOL_SEARCH=false"}
+	if env = []string{"ENABLE_TOOL_SEARCH=false"}; config.TimedCommands {
+		env = append(env, "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS=1") // or a command whose time is up goes on there
+	}
+	return command, env
 }
 
 // open sends the system prompt as input, since it may be too long for an argument.

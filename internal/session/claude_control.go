@@ -76,6 +76,11 @@ func answerClaude(d *draft) {
 		if c.Question == "" {
 			continue
 		}
+		if c.Bash && c.Policy == Allow { // a rule may have come since the call was made
+			if c.Arguments, c.Denial = d.judgeCall(c.Arguments); c.Denial != "" {
+				c.Policy = Off
+			}
+		}
 		verdict := object{"behavior": "deny", "message": cmp.Or(c.Denial, "This call was not allowed.")}
 		if c.Policy == Allow && !c.Spent {
 			verdict = object{"behavior": "allow", "updatedInput": c.Arguments}

@@ -54,6 +54,8 @@ type Config struct {
 	Custom  []CustomTool      `json:"custom,omitempty"`
 	Servers []Server          `json:"servers,omitempty"`
 	Skills  []string          `json:"skills,omitempty"`
+	// TimedCommands says that some commands have a time limit, so none may go to the background.
+	TimedCommands bool `json:"timed_commands,omitempty"`
 }
 
 // CustomTool is run by the client.

@@ -38,6 +38,7 @@ func (e *Engine) Send(ctx context.Context, id string, inputs []Input) (accepted 
 	if err != nil {
 		return nil, err
 	}
+	e.noteAnswers(ctx, id, inputs)
 	return accepted, nil
 }
 

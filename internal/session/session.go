@@ -49,6 +49,8 @@ type Setup struct {
 	Config  Config
 	// Message names no stored file, but holds it.
 	Message []Block
+	// Warning, if any, is reported to the client, and the turn goes on.
+	Warning string
 }
 
 // Process is the agent of one turn.
@@ -85,6 +87,8 @@ type Engine struct {
 	db   *sql.DB
 	host Host
 	log  *slog.Logger
+	// governor is the host, if it is one.
+	governor Governor
 	// grace is how long an agent has to end by itself, and patience how long a sandbox may be out of reach.
 	grace, patience time.Duration
 	// retry is the pause before another attempt.
@@ -110,6 +114,7 @@ func Open(ctx context.Context, path string, host Host, log *slog.Logger) (*Engin
 	db.SetMaxOpenConns(connections)
 	db.SetMaxIdleConns(connections)
 	e := &Engine{db: db, host: host, log: log, grace: 10 * time.Second, patience: 2 * time.Minute, retry: time.Second / 2, loaded: map[string]*live{}}
+	e.governor, _ = host.(Governor)
 	e.lifetime, e.end = context.WithCancel(context.WithoutCancel(ctx))
 	return e, nil
 }

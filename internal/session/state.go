@@ -166,6 +166,9 @@ type draft struct {
 	added     []Stored
 	// hadPieces says that the start of a line was stored before this change.
 	hadPieces bool
+	// governor may be nil. It is told of called.
+	governor Governor
+	called   []Event
 }
 
 func (d *draft) emit(event Event) Stored {
@@ -193,7 +196,7 @@ func (e *Engine) commit(l *live, edit func(*draft) error) error {
 	if l.deleted {
 		return ErrNotFound
 	}
-	d := &draft{state: new(state), id: l.id, config: l.config}
+	d := &draft{state: new(state), id: l.id, config: l.config, governor: e.governor}
 	if err := json.Unmarshal(l.stored, d.state); err != nil {
 		return err
 	}
@@ -208,6 +211,7 @@ func (e *Engine) commit(l *live, edit func(*draft) error) error {
 	if err != nil {
 		return err
 	}
+	d.noteCalls()
 	l.stored, l.state, l.config = stored, *d.state, d.config
 	l.announce()
 	e.mu.Lock()

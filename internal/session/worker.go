@@ -115,6 +115,9 @@ func (e *Engine) launch(ctx context.Context, l *live, t turn) error {
 		// A process that is already there keeps the rules that it was started with.
 		if !d.Turn.Starting && !d.Turn.Interrupted {
 			d.Turn.Starting, d.config, d.newConfig = true, setup.Config, true
+			if setup.Warning != "" {
+				d.report(Failure{Message: setup.Warning}, "retrying")
+			}
 		}
 		starting, conversation, setup.Config = d.Turn.Starting, d.Conversation, d.config
 	})

@@ -138,12 +138,15 @@ func (m *model) pressOnApproval(key string, approval api.Approval) tea.Cmd {
 	respond := func(option, done string) tea.Cmd {
 		return m.act("Answering", func() (string, error) {
 			_, err := m.Actor.Respond(m.ctx, approval.ID, option)
-			return fmt.Sprintf("%s %s for %s", done, approval.Subject, approval.Sandbox), err
+			return fmt.Sprintf("%s %s for %s", done, asksFor(approval), approval.Sandbox), err
 		})
 	}
 	switch key {
 	case "a":
 		text := fmt.Sprintf("Allow %s for %s?", approval.Subject, approval.Sandbox)
+		if !approval.IsEgress() {
+			text = fmt.Sprintf("%s: %s %+q Allow?", approval.Sandbox, approval.Title, approval.Detail)
+		}
 		// The end of a name says whose it is, so nobody may agree to a part of one.
 		if len(m.wrap(text+yesOrNo)) > m.height {
 			m.status = outcome("Too long to show here; see: sbx policy approval inspect " + approval.ID)
@@ -154,6 +157,13 @@ func (m *model) pressOnApproval(key string, approval api.Approval) tea.Cmd {
 		return respond(api.OptionDismiss, "Dismissed")
 	}
 	return nil
+}
+
+func asksFor(approval api.Approval) string {
+	if approval.IsEgress() {
+		return approval.Subject
+	}
+	return approval.Title
 }
 
 // act does slow work apart from the screen.

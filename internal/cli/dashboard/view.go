@@ -126,7 +126,7 @@ func (m *model) sandboxSection(height int) []line {
 func (m *model) approvalSection(height int) []line {
 	var rows []row
 	for _, approval := range m.approvals {
-		rows = append(rows, row{[]string{clock(approval.CreatedAt), approval.Sandbox, approval.Subject}, yellow})
+		rows = append(rows, row{[]string{clock(approval.CreatedAt), approval.Sandbox, asksFor(approval)}, yellow})
 	}
 	return section(fmt.Sprintf("Approvals (%d)", len(rows)), "Nothing is waiting.",
 		[]string{"SINCE", "SANDBOX", "ASKS FOR"}, rows, m.cursor-len(m.sandboxes), height)
