@@ -9,6 +9,8 @@ import (
 	"github.com/sbx/sbx/internal/bucket/buckettest"
 )
 
+type syncResult = result
+
 func TestSyncWritesOnlyWhatWasReviewed(t *testing.T) {
 	u := newUser(t)
 	check(t, os.CopyFS(u.work, os.DirFS(example(t, "task-environment"))))
@@ -30,13 +32,19 @@ func TestSyncWritesOnlyWhatWasReviewed(t *testing.T) {
 
 	u.sh(box, "cd results; echo nine > words.md; echo mine > shared; rm README.md; ln -s /etc/passwd link")
 	contains(t, u.must("sync", box, "--dry-run"), "+nine", "-before", "added    words.md", "deleted  README.md")
-	u.refused([]string{"sync", box}, "-f", "not synced: link")
+	queuedSync := func(option string, args ...string) syncResult {
+		done := make(chan syncResult, 1)
+		go func() { done <- u.run(append([]string{"sync", box}, args...)...) }()
+		u.answer("bucket", option, "added    words.md", "+nine")
+		return <-done
+	}
+	contains(t, queuedSync("dismiss").stderr, "-f", "not synced: link", "nothing was written")
 	u.refused([]string{"env", "rm", "--env-arg", "agent=shell"}, "sbx sync "+box)
 	writeFile(t, result("shared"), "theirs\n")
 	u.refused([]string{"sync", box, "-f"}, "conflict", "results/shared")
 	equal(t, "written before approval, or despite a conflict", exists(result("words.md")) || !exists(result("README.md")), false)
 
-	u.must("sync", box, "results/words.md", "-f")
+	contains(t, queuedSync("allow", "results/words.md", "--queue").String(), "Wrote 1 change")
 	equal(t, "the chosen file, and the other", readFile(t, result("words.md"))+readFile(t, result("shared")), "nine\ntheirs\n")
 	u.must("stop", box)
 	mounts := decode[[]struct {
