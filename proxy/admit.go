@@ -45,6 +45,7 @@ type route struct {
 	roots       *x509.CertPool
 	credentials []Credential
 	mediator    Mediator
+	mustRead    bool
 
 	rechecks uint64                        // how often Recheck had run before the policy was read
 	carries  atomic.Int32                  // a cargo
@@ -52,7 +53,9 @@ type route struct {
 }
 
 // needsInspection reports whether bytes that the proxy cannot read must not pass.
-func (rt *route) needsInspection() bool { return rt.decision.Inspect || rt.mediator != nil }
+func (rt *route) needsInspection() bool {
+	return rt.decision.Inspect || rt.mediator != nil || rt.mustRead
+}
 
 // Check returns the decision that the gateway makes now for a connection to t
 // or, if r is not nil, for that request. It resolves an allowed name, but
@@ -93,6 +96,7 @@ func (g *Gateway) admit(ctx context.Context, a attempt, record *Record, cut func
 	if why != nil {
 		return nil, why
 	}
+	rt.mustRead = g.mustRead(a.target)
 	var err error
 	if rt.credentials, rt.mediator, err = g.bindings(ctx, a.target); err != nil {
 		return nil, undecided(a.target, "its credentials", err)

@@ -36,7 +36,7 @@ type exchange struct {
 	// framed is the length of the body on the wire. Scrubbing may change the response's own.
 	framed int64
 
-	// Both are nil if there is nothing to scrub.
+	// Both are nil if there is nothing to scrub, but for scrubbed under a [Watch].
 	scrubber *scrub.Scrubber
 	scrubbed *scrub.Exchange
 

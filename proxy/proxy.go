@@ -76,6 +76,11 @@ type Sandbox struct {
 	// Mediate returns the mediator for an allowed target, or nil. It may be
 	// nil. A mediated target is served only over TLS whose names all agree.
 	Mediate func(t policy.Target) Mediator
+	// MustRead, if set, picks out the targets that are never tunnelled.
+	MustRead func(t policy.Target) bool
+	// Watch, if set, is shown each allowed request that the proxy reads, before
+	// credentials are added. It must not change r or read its body, and may return nil.
+	Watch func(t policy.Target, r *http.Request) *Watch
 	// Services answers plain HTTP requests for [ServicesHost], which need no
 	// rule and lead to no dial. Nil answers 404.
 	Services http.Handler

@@ -64,7 +64,7 @@ func (g *Gateway) recheck(routes ...*route) {
 		case err != nil || !allowed:
 			g.cut(rt, errNowDenied)
 		case rt.carries.Load() == cargoRead:
-		case inspect:
+		case inspect || g.mustRead(rt.target) || rt.named.Load() != nil && g.mustRead(*rt.named.Load()):
 			g.cut(rt, errNowIntercepted)
 		default:
 			tunnels[rt.target] = append(tunnels[rt.target], rt)

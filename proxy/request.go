@@ -50,6 +50,12 @@ func (g *Gateway) serveRequest(w http.ResponseWriter, r *http.Request, client *c
 		return
 	}
 
+	watch := g.watchFor(target, r)
+	if watch != nil && watch.Status != 0 {
+		g.answerFor(watch, w, record)
+		return
+	}
+
 	x := &exchange{ctx: ctx, gateway: g, client: client, w: w, route: rt, record: record, exclusive: r.ProtoMajor == 1}
 	out := x.outgoing(r)
 	var encoded []string
@@ -61,8 +67,12 @@ func (g *Gateway) serveRequest(w http.ResponseWriter, r *http.Request, client *c
 		in := apply(out, rt.credentials)
 		record.Credential, record.Note, encoded = strings.Join(in.services, ","), strings.Join(in.notes, "; "), in.encoded
 	}
-	if x.scrubber = g.scrubberFor(rt, encoded); x.scrubber != nil {
+	if x.scrubber = g.scrubberFor(rt, encoded); x.scrubber != nil || watch != nil {
 		x.scrubbed = x.scrubber.Begin(out.Header)
+	}
+	if watch != nil {
+		x.scrubbed.Tap = watch.Body
+		defer func() { watch.Done(record.Status, record.Error != "" && record.Status < http.StatusBadRequest) }()
 	}
 	var transport http.RoundTripper = g.poolFor(rt, r.ProtoMajor == 2)
 	if rt.mediator != nil {

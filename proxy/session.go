@@ -48,7 +48,7 @@ func (c *connect) checkServerName() *refusal {
 	if c.targetIsAddress() {
 		named := policy.Target{Host: name, Port: c.target.Port}
 		rules, err := c.gateway.policy()
-		if d := rules.Decide(named); err == nil && d.Allowed && !d.Inspect && c.gateway.mediatorFor(named) == nil {
+		if d := rules.Decide(named); err == nil && d.Allowed && !d.Inspect && c.gateway.mediatorFor(named) == nil && !c.gateway.mustRead(named) {
 			return nil
 		}
 	}

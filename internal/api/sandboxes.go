@@ -88,6 +88,8 @@ type CreateRequest struct {
 	Accounts sandbox.Accounts `json:"accounts,omitzero"`
 	// QuotaBytes bounds what may be uploaded to such a workspace.
 	QuotaBytes int64 `json:"quota_bytes,omitempty"`
+	// MaxTokens, unless 0, is how many tokens it may use before models are refused to it.
+	MaxTokens int64 `json:"max_tokens,omitempty"`
 	// TTL, unless 0, is the sandbox's lifetime, and OnTimeout as in [TTLRequest].
 	TTL       time.Duration `json:"ttl_ns,omitempty"`
 	OnTimeout string        `json:"on_timeout,omitempty"`

@@ -65,6 +65,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newSetupCommand(a), newSSHCommand(a), newSkillsCommand(a),
 		newEnvCommand(a), newSyncCommand(a), newSnapshotCommand(a), newForkCommand(a), newTTLCommand(a), newArtifactCommand(a), newMemoryCommand(a),
 		newInitCommand(a), newApplyCommand(a), newChatCommand(a), newSessionCommand(a), newDeploymentCommand(a),
+		newUsageCommand(a), newBudgetCommand(a),
 		newDiagnoseCommand(a), newTuiCommand(a), newCompletionCommand(a),
 		newServeCommand(a), newConsoleCommand(a), newAPIKeyCommand(a),
 		newSettingsCommand(a), newOrgCommand(a), newDaemonCommand(a), newVersionCommand(a),

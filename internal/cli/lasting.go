@@ -19,6 +19,7 @@ import (
 type lastingOptions struct {
 	from, onTimeout, quota string
 	ttl                    time.Duration
+	maxTokens              int64
 	stores                 []string
 	remember               bool
 }
@@ -30,13 +31,17 @@ func (o *lastingOptions) bind(flags *pflag.FlagSet) {
 		return err
 	})
 	bindOnTimeout(flags, &o.onTimeout)
+	flags.Func("max-tokens", "refuse requests to models once the sandbox has used `N` tokens, such as 500k", func(text string) (err error) {
+		o.maxTokens, err = parseTokens(text)
+		return err
+	})
 	flags.StringVar(&o.quota, "quota", "", "refuse uploads past this `SIZE` in a workspace that sbx owns")
 	flags.StringArrayVar(&o.stores, "memory-store", nil, "give the agent the notes of `NAME[:MODE]`: ro (default), review, rw or write-only (repeatable)")
 	flags.BoolVar(&o.remember, "remember", false, "ask the agent, when its run ends, to write down what it learnt")
 }
 
 func (o lastingOptions) addTo(request *api.CreateRequest) (err error) {
-	request.TTL, request.OnTimeout, request.Remember = o.ttl, o.onTimeout, o.remember
+	request.TTL, request.OnTimeout, request.Remember, request.MaxTokens = o.ttl, o.onTimeout, o.remember, o.maxTokens
 	if o.onTimeout != "" && o.ttl == 0 {
 		return hint.With(errors.New("--on-timeout has no effect without --ttl"), "add a lifetime, as in: --ttl 30m")
 	}

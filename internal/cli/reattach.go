@@ -35,6 +35,9 @@ func (a *app) reuse(ctx context.Context, o *order, box *api.SandboxDetail) error
 	if err := a.bindCredentials(ctx, o, box); err != nil {
 		return err
 	}
+	if err := a.renewBudget(ctx, o, box); err != nil {
+		return err
+	}
 	if err := a.renewLifetime(ctx, o, box); err != nil {
 		return err
 	}

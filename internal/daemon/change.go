@@ -205,7 +205,8 @@ func (d *daemon) replace(ctx context.Context, old, next *entry, report func(sand
 	d.sweeping.Unlock()
 	latest := old.snapshot() // `sbx ttl` may have run while an image was pulled
 	next.mu.Lock()
-	next.record.Lifetime = latest.Lifetime
+	next.record.Lifetime, next.record.MaxTokens = latest.Lifetime, latest.MaxTokens
+	next.budget.maxTokens.Store(latest.MaxTokens)
 	next.mu.Unlock()
 	states, err := engineStates(ctx, old)
 	wasRunning := states[old.snapshot().Config.Instance.Key()] == sandbox.StateRunning

@@ -44,7 +44,7 @@ func (c *checkedRequest) checkContents() error {
 	if err := c.Accounts.Check(); err != nil {
 		return invalid(err)
 	}
-	return cmp.Or(checkTTL(api.TTLRequest{TTL: c.TTL, OnTimeout: c.OnTimeout}, nil), c.checkMemory(), c.checkBuckets())
+	return cmp.Or(checkTTL(api.TTLRequest{TTL: c.TTL, OnTimeout: c.OnTimeout}, nil), checkBudget(c.MaxTokens), c.checkMemory(), c.checkBuckets())
 }
 
 func (c *checkedRequest) checkMemory() error {

@@ -84,7 +84,7 @@ func (d *daemon) noteInterruption(r *http.Request, e *entry, err error) error {
 func configureLasting(record *store.Sandbox, c checkedRequest) {
 	config := &record.Config
 	config.Workdir, config.QuotaBytes, config.Accounts, config.Command = c.workdir, c.QuotaBytes, c.Accounts, c.Command
-	record.Memory, record.Remember = c.Memory, c.Remember
+	record.Memory, record.Remember, record.MaxTokens = c.Memory, c.Remember, c.MaxTokens
 	if len(c.Memory) > 0 {
 		record.Run = newRunID()
 	}

@@ -24,8 +24,10 @@ import (
 	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/internal/snapshot"
 	"github.com/sbx/sbx/internal/store"
+	"github.com/sbx/sbx/internal/telemetry"
 	"github.com/sbx/sbx/internal/timeline"
 	"github.com/sbx/sbx/internal/unixsock"
+	"github.com/sbx/sbx/internal/usage"
 	"github.com/sbx/sbx/internal/version"
 	"github.com/sbx/sbx/proxy"
 	"github.com/sbx/sbx/secret"
@@ -73,6 +75,8 @@ type daemon struct {
 	snapshots *snapshot.Store
 	artifacts *artifact.Store
 	notes     notebook
+	usage     *usage.Ledger
+	spans     telemetry.Queue
 	service   agentService
 
 	sandboxes registry
@@ -153,6 +157,7 @@ func (d *daemon) run(ctx context.Context) (err error) {
 	}
 	defer d.backends.close()
 	defer d.notes.close()
+	defer d.closeUsage()
 	defer d.closeSandboxes()
 	defer d.background.Wait()
 	defer d.secrets.Close()
@@ -165,6 +170,8 @@ func (d *daemon) run(ctx context.Context) (err error) {
 	d.background.Go(func() { d.watchOrg(ctx) })
 	d.background.Go(func() { d.watchIdle(ctx) })
 	d.background.Go(func() { d.watchApprovals(ctx) })
+	d.background.Go(func() { d.watchUsage(ctx) })
+	d.background.Go(func() { d.exportSpans(ctx) })
 	d.background.Go(func() { d.watchNotes(ctx) })
 	d.background.Go(func() { d.watchExpiry(ctx) })
 	return d.serve(ctx)
@@ -182,6 +189,7 @@ func (d *daemon) assemble(ctx context.Context) (err error) {
 	d.backends = newBackends(d.id, d.home.CacheFolder())
 	d.snapshots = snapshot.NewStore(d.home.SnapshotsFolder(), d.home.TempFolder())
 	d.artifacts = artifact.NewStore(d.home.ArtifactsFolder(), d.home.TempFolder())
+	d.usage = usage.NewLedger(d.home.UsageDatabase())
 	d.notes.path = d.home.MemoryDatabase()
 	d.network = &network{settings: d.settings}
 	if d.rules, err = loadRules(ctx, d.store, d.settings.Org); err != nil {

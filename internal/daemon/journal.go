@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"time"
@@ -25,10 +26,13 @@ func (d *daemon) newEntry(record store.Sandbox) *entry {
 		settled: make(chan struct{}), cancelCreation: func(error) {}, results: make(chan struct{}, 1),
 	}
 	e.policy = d.rules.follow(e)
+	e.budget.maxTokens.Store(record.MaxTokens)
 	e.gateway = d.proxy.Open(proxy.Sandbox{
 		ID: e.id, Name: e.name, Policy: d.halts.guardPolicy(e),
 		Upstream: d.upstreamFor(e.id), Services: d.halts.guardServices(e, d.services(e)),
-		Mediate: func(target policy.Target) proxy.Mediator { return d.mediatorFor(e, target) },
+		Mediate:  func(target policy.Target) proxy.Mediator { return d.mediatorFor(e, target) },
+		MustRead: e.mustRead,
+		Watch:    func(target policy.Target, r *http.Request) *proxy.Watch { return d.watchModel(e, target, r) },
 		Credentials: func(ctx context.Context, target policy.Target) ([]proxy.Credential, error) {
 			return d.credentialsFor(ctx, e, target)
 		},
@@ -98,6 +102,7 @@ func (d *daemon) update(ctx context.Context, e *entry, kits []kit.Source, change
 		return err
 	}
 	e.record = record
+	e.budget.maxTokens.Store(record.MaxTokens)
 	return nil
 }
 

@@ -96,6 +96,10 @@ func keyRoutes() map[string]keyRoute {
 		"GET /v1/artifacts/{sandbox}/{id}":     {summary: "Download an artifact, by its sandbox's ID and its own", out: bytesType, raw: true},
 		"DELETE /v1/artifacts/{sandbox}/{id}":  {summary: "Remove an artifact"},
 
+		"GET /v1/usage":          {summary: "Report tokens, cost, run time and budgets", query: "sandbox since"},
+		"GET /v1/metrics":        {summary: "Report the same for Prometheus", out: "text/plain", raw: true},
+		"POST" + box + "/budget": {summary: "Set or lift a sandbox's token budget"},
+
 		"GET /v1/memory/stores":      {summary: "List the memory stores"},
 		"DELETE /v1/memory/stores":   {summary: "Remove a memory store", query: "store"},
 		"GET /v1/memory/notes":       {summary: "List a store's notes", query: "store"},

@@ -32,6 +32,7 @@ type entry struct {
 	consenting atomic.Bool
 	sessions   atomic.Int32
 	activity   activity
+	budget     budget
 	// claimed is set by the one removal or change that may end this entry.
 	claimed atomic.Bool
 	// expiring is set while the end of its lifetime is being seen to.

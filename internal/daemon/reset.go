@@ -124,6 +124,9 @@ func (d *daemon) finishReset() (err error) {
 	if !d.wasReset.Load() {
 		return nil
 	}
+	for _, suffix := range []string{"", "-wal", "-shm", ".lock"} {
+		err = errors.Join(err, os.RemoveAll(d.home.UsageDatabase()+suffix))
+	}
 	audit := d.home.AuditDatabase()
 	for _, path := range append(d.home.RotatedDaemonLogs(), audit, audit+"-wal", audit+"-shm", d.home.TimelineFolder(), d.home.AgentsFolder(), d.home.CacheFolder(), d.home.TempFolder(), d.home.DaemonLog()) {
 		err = errors.Join(err, os.RemoveAll(path))

@@ -151,6 +151,9 @@ func (h Home) ArtifactsFolder() string { return h.path("artifacts") }
 // MemoryDatabase holds the memory stores.
 func (h Home) MemoryDatabase() string { return h.path("memory.db") }
 
+// UsageDatabase holds the tokens and run time of sandboxes.
+func (h Home) UsageDatabase() string { return h.path("usage.db") }
+
 // AgentsFolder holds the agents, sessions, schedules and files of the API.
 func (h Home) AgentsFolder() string { return h.path("agents") }
 

@@ -55,6 +55,8 @@ type Sandbox struct {
 	GPU         bool    `json:"gpu,omitempty"`
 	// ImageDigests name the image that it was made from, in registries.
 	ImageDigests []string `json:"image_digests,omitempty"`
+	// MaxTokens, unless 0, is its budget.
+	MaxTokens int64 `json:"max_tokens,omitempty"`
 	// Lifetime is nil unless the sandbox ends by itself. It is replaced, never edited.
 	Lifetime *api.Lifetime `json:"lifetime,omitempty"`
 	Buckets  []api.Bucket  `json:"buckets,omitempty"`

@@ -9,6 +9,9 @@ import (
 
 // Exchange scrubs the response to one request.
 type Exchange struct {
+	// Tap, if set, gets a copy of the decoded and scrubbed body.
+	Tap io.Writer
+
 	scrubber *Scrubber
 	wanted   *byteRange
 	part     *window
@@ -18,6 +21,7 @@ type Exchange struct {
 
 // Begin changes a request's header so that the response can be read: it
 // withdraws offers of codings and protocols that would hide a secret.
+// A nil Scrubber removes nothing, and serves only to decode for a Tap.
 func (s *Scrubber) Begin(header http.Header) *Exchange {
 	acceptReadableCodings(header)
 	for _, name := range []string{"Grpc-Accept-Encoding", "Connect-Accept-Encoding"} {
@@ -29,6 +33,9 @@ func (s *Scrubber) Begin(header http.Header) *Exchange {
 	if !isWebSocket(header) {
 		header.Del("Upgrade")
 		header.Del("Connection")
+	}
+	if s == nil {
+		return &Exchange{}
 	}
 	return &Exchange{scrubber: s, wanted: widenRange(header, int64(s.longest))}
 }
@@ -89,9 +96,25 @@ func (e *Exchange) CopyBody(dst io.Writer, body io.Reader, buf []byte) error {
 		e.part.dst, dst = dst, e.part
 	}
 	return recode(dst, body, e.codings, func(dst io.Writer, src io.Reader) error {
+		if e.Tap != nil {
+			dst = tapped{dst, e.Tap}
+		}
+		if e.scrubber == nil {
+			_, err := io.CopyBuffer(dst, struct{ io.Reader }{src}, buf)
+			return err
+		}
 		if e.messages {
 			return e.scrubber.copyMessages(dst, src, buf)
 		}
 		return e.scrubber.Copy(dst, src, buf)
 	})
+}
+
+// tapped serves the client first, and the tap even if the client has left.
+type tapped struct{ client, tap io.Writer }
+
+func (t tapped) Write(p []byte) (int, error) {
+	n, err := t.client.Write(p)
+	_, _ = t.tap.Write(p)
+	return n, err
 }
