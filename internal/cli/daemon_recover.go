@@ -12,6 +12,7 @@ import (
 	"github.com/sbx/sbx/internal/database"
 	"github.com/sbx/sbx/internal/home"
 	"github.com/sbx/sbx/internal/store"
+	"github.com/sbx/sbx/internal/timeline"
 )
 
 func newDaemonRecoverCommand(a *app) *cobra.Command {
@@ -19,7 +20,8 @@ func newDaemonRecoverCommand(a *app) *cobra.Command {
 		Use:   "recover",
 		Short: "Set a damaged database aside, and carry on from its spare copy",
 		Long: "Set a damaged database aside, and carry on from its spare copy. The state has such a copy; the\n" +
-			"egress log has none, and starts empty. Nothing is deleted, and a sound database is left alone.",
+			"egress log and the audit timeline have none, and start empty. Nothing is deleted, and a sound\n" +
+			"database is left alone.",
 		Example: "  sbx daemon recover",
 		Args:    arguments(0, 0),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return runDaemonRecover(cmd.Context(), a) },
@@ -34,11 +36,11 @@ func runDaemonRecover(ctx context.Context, a *app) error {
 	if err := l.Home.Ensure(); err != nil {
 		return err
 	}
-	state, log, err := findDamage(ctx, l.Home)
+	state, logs, err := findDamage(ctx, l.Home)
 	if err != nil {
 		return err
 	}
-	if !state && !log {
+	if !state && len(logs) == 0 {
 		return a.result("No database is damaged")
 	}
 	if err := l.WhileStopped(ctx, a.runningDaemon().Shutdown, func() error { return a.mend(ctx, l.Home) }); err != nil {
@@ -50,22 +52,29 @@ func runDaemonRecover(ctx context.Context, a *app) error {
 	return a.result("Recovered; `sbx diagnose` names anything that is left over")
 }
 
-func findDamage(ctx context.Context, h home.Home) (state, log bool, err error) {
+func findDamage(ctx context.Context, h home.Home) (state bool, logs []string, err error) {
 	damaged := func(verdict error) bool {
 		if verdict != nil && !errors.Is(verdict, database.ErrDamaged) && !errors.Is(verdict, fs.ErrNotExist) {
 			err = errors.Join(err, verdict)
 		}
 		return errors.Is(verdict, database.ErrDamaged)
 	}
-	state, log = damaged(store.Verify(ctx, h.StateDatabase())), damaged(database.Verify(ctx, h.AuditDatabase()))
-	return state, log, err
+	state = damaged(store.Verify(ctx, h.StateDatabase()))
+	for _, path := range []string{h.AuditDatabase(), timeline.Database(h.TimelineFolder())} {
+		if damaged(database.Verify(ctx, path)) {
+			logs = append(logs, path)
+		}
+	}
+	return state, logs, err
 }
 
 // mend looks again, since another command may have been first.
 func (a *app) mend(ctx context.Context, h home.Home) error {
-	state, log, err := findDamage(ctx, h)
-	if err == nil && log {
-		err = a.setAside(h.AuditDatabase())
+	state, logs, err := findDamage(ctx, h)
+	for _, path := range logs {
+		if err == nil {
+			err = a.setAside(path)
+		}
 	}
 	if err != nil || !state {
 		return err

@@ -36,6 +36,7 @@ func (d *daemon) setTTL(r *http.Request, request api.TTLRequest) (api.Sandbox, e
 		return api.Sandbox{}, refuse(api.CodeInvalid, "set one by leaving out the +", "sandbox '%s' has no lifetime to extend", e.name)
 	}
 	err = d.update(r.Context(), e, nil, func(record *store.Sandbox) { record.Lifetime = changedLifetime(record.Lifetime, request, time.Now()) })
+	d.auditChange(r.Context(), e, "set", describeLifetime(e.snapshot().Lifetime), err)
 	return survey(r.Context(), []*entry{e})[0], err
 }
 

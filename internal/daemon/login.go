@@ -51,7 +51,7 @@ func intercepted(c kit.Credential) bool { return c.OAuth != nil && !c.OAuth.Pass
 
 func (d *daemon) session(e *entry, c kit.Credential) *oauth.Session {
 	return &oauth.Session{
-		Broker: &d.logins.broker, Store: d.secrets, SandboxID: e.id, Service: c.Service, Config: c.OAuth,
+		Broker: &d.logins.broker, Store: auditedLogins{d.secrets, d, e}, SandboxID: e.id, Service: c.Service, Config: c.OAuth,
 		Transport: e.gateway, Attended: func() bool { return d.logins.attended(e.id) }, Log: d.log,
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/sbx/sbx/internal/session"
 	"github.com/sbx/sbx/internal/store"
 	"github.com/sbx/sbx/internal/stream"
+	"github.com/sbx/sbx/internal/timeline"
 	"github.com/sbx/sbx/sandbox"
 )
 
@@ -34,7 +35,8 @@ func (d sessionSandboxes) Create(ctx context.Context, spec managed.SandboxSpec) 
 	if err != nil {
 		return d.inSessionTerms(err)
 	}
-	r, caller := d.asSession(context.WithValue(ctx, tiesInContext{}, store.SessionTies{Confined: spec.Confined, SecretScopes: spec.SecretScopes}))
+	ties := store.SessionTies{Confined: spec.Confined, SecretScopes: spec.SecretScopes, Deployment: spec.Deployment}
+	r, caller := d.asSession(context.WithValue(asSchedule(ctx, ties), tiesInContext{}, ties))
 	_, err = d.create(r, api.CreateRequest{
 		Caller: caller, Name: spec.Name, Kits: kits, KitArgs: args, Template: spec.Template, Env: spec.Env,
 		CPUs: spec.CPUs, MemoryBytes: spec.MemoryBytes, Memory: spec.Memory,
@@ -74,7 +76,7 @@ func (d sessionSandboxes) Remove(ctx context.Context, name string) error {
 	if missing != nil {
 		return nil //nolint:nilerr // it is gone already
 	}
-	_, err := d.removeFor(ctx, e, "its session ended")
+	_, err := d.removeFor(asSchedule(ctx, e.ties), e, "its session ended")
 	return err
 }
 
@@ -94,7 +96,7 @@ func (d sessionSandboxes) BeginTurn(ctx context.Context, name, conversation stri
 		if err := d.halts.check(e); err != nil {
 			return err
 		}
-		if err := e.box.Start(ctx); err != nil {
+		if err := e.box.Start(asSchedule(ctx, e.ties)); err != nil {
 			return err
 		}
 		d.ensureBaseline(ctx, e)
@@ -110,6 +112,9 @@ func (d sessionSandboxes) Start(ctx context.Context, name string, process sessio
 			id = started[0].ID
 		} else if err == nil {
 			id, err = e.box.StartProcess(ctx, sandbox.Process{Command: process.Command, Env: process.Env, Label: process.Label, Stdin: true, Supervised: true})
+			if err == nil { // its arguments hold the agent's prompt
+				d.audited(asSchedule(ctx, e.ties), e, timeline.Record{Kind: timeline.Command, Action: "ran", Subject: process.Command[0], Detail: "the agent, for a session's turn"})
+			}
 		}
 		return err
 	})

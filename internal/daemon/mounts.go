@@ -52,7 +52,12 @@ func (d *daemon) changeMounts(r *http.Request, request api.MountRequest, report 
 	if err != nil {
 		return api.Sandbox{}, err
 	}
-	d.emitSandbox(r.Context(), next, event.Recreated, "its mounts changed")
+	action := "mounted"
+	if request.Remove {
+		action = "unmounted"
+	}
+	d.auditChange(ctx, next, action, request.Mount.Source, nil)
+	d.emitSandbox(ctx, next, event.Recreated, "its mounts changed")
 	return summarise(next, string(sandbox.StateRunning)), nil
 }
 

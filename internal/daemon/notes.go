@@ -11,6 +11,7 @@ import (
 	"github.com/sbx/sbx/internal/guest/protocol"
 	"github.com/sbx/sbx/internal/memory"
 	"github.com/sbx/sbx/internal/patience"
+	"github.com/sbx/sbx/internal/timeline"
 	"github.com/sbx/sbx/sandbox"
 )
 
@@ -168,6 +169,9 @@ func (d *daemon) exchangeCopy(ctx context.Context, e *entry, c memory.Copy, copi
 	}
 	defer d.auditProposals(ctx, db, c, time.Now())
 	outcome, err := db.Exchange(ctx, c, memory.Folder{Notes: found.Notes, Unread: found.Unread, Fresh: found.Fresh})
+	if outcome.Changed {
+		d.audited(ctx, e, timeline.Record{Actor: "sandbox", Kind: timeline.Data, Action: "wrote", Subject: "to memory " + c.Store})
+	}
 	if err == nil && (len(outcome.Edits) > 0 || found.Fresh) {
 		err = applyEdits(ctx, e, db, c, request, outcome.Edits)
 	}

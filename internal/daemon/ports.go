@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"syscall"
 
 	"github.com/sbx/sbx/internal/api"
@@ -23,6 +24,7 @@ func (d *daemon) publishPorts(r *http.Request, request api.PortsRequest) ([]api.
 		return nil, err
 	}
 	ports, err := e.box.PublishPorts(r.Context(), mappings, d.portSaver(r, e))
+	d.auditChange(r.Context(), e, "published", "ports "+strings.Join(request.Ports, ","), err)
 	return describePorts(ports), d.nameHolder(err, mappings)
 }
 
@@ -36,6 +38,7 @@ func (d *daemon) unpublishPorts(r *http.Request, request api.PortsRequest) ([]ap
 		return nil, err
 	}
 	ports, err := e.box.UnpublishPorts(patterns, d.portSaver(r, e))
+	d.auditChange(r.Context(), e, "unpublished", "ports "+strings.Join(request.Ports, ","), err)
 	return describePorts(ports), err
 }
 

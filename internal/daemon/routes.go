@@ -24,9 +24,9 @@ const maxRequestBytes = 1 << 30
 type routeTable map[string]http.HandlerFunc
 
 func (d *daemon) routes() http.Handler {
-	mux, gate := http.NewServeMux(), d.keyGate()
+	mux, gate, audited := http.NewServeMux(), d.keyGate(), d.auditing()
 	for pattern, handler := range d.allRoutes() {
-		mux.Handle(pattern, d.delaysRetirement(pattern, gate(pattern, d.counted(pattern, handler))))
+		mux.Handle(pattern, d.delaysRetirement(pattern, gate(pattern, d.counted(pattern, audited(pattern, handler)))))
 	}
 	return identify(handshake(d.noteSSHAgent(explainNoRoute(mux))))
 }

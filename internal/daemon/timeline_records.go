@@ -10,8 +10,10 @@ import (
 	"github.com/sbx/sbx/internal/audit"
 	"github.com/sbx/sbx/internal/event"
 	"github.com/sbx/sbx/internal/plaintext"
+	"github.com/sbx/sbx/internal/store"
 	"github.com/sbx/sbx/internal/timeline"
 	"github.com/sbx/sbx/sandbox"
+	"github.com/sbx/sbx/secret"
 )
 
 func details(parts ...string) string {
@@ -135,4 +137,46 @@ func (d *daemon) auditRequests(counted audit.HostSummary) {
 		record.Action = "allowed"
 	}
 	d.timeline.Fold(record)
+}
+
+// auditChange records a change to a sandbox's set-up, unless it failed.
+func (d *daemon) auditChange(ctx context.Context, e *entry, action, subject string, failure error) {
+	if failure == nil {
+		d.audited(ctx, e, timeline.Record{Kind: timeline.Lifecycle, Action: action, Subject: subject})
+	}
+}
+
+func describeLifetime(lifetime *api.Lifetime) string {
+	if lifetime == nil {
+		return "no lifetime"
+	}
+	return "a lifetime of " + lifetime.TTL.String() + ", then " + lifetime.OnTimeout
+}
+
+// asSchedule names the deployment that a sandbox works for, unless a request asked for the work.
+func asSchedule(ctx context.Context, ties store.SessionTies) context.Context {
+	if ties.Deployment == "" || actorOf(ctx) != "daemon" {
+		return ctx
+	}
+	return asActor(ctx, "schedule:"+ties.Deployment)
+}
+
+// auditedLogins records the logins that a sandbox makes or renews.
+type auditedLogins struct {
+	*secret.Store
+	d *daemon
+	e *entry
+}
+
+func (l auditedLogins) Set(key secret.Key, value string) error {
+	l.d.timeline.Scrub()
+	err := l.Store.Set(key, value)
+	if err == nil {
+		record := timeline.Record{Actor: "sandbox", Kind: timeline.Secret, Action: "saved", Subject: key.Service, Detail: "a login"}
+		if key.Scope == "" {
+			record.Detail += ", for all sandboxes"
+		}
+		l.d.audited(l.d.lifetime, l.e, record)
+	}
+	return err
 }

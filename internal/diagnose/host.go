@@ -18,6 +18,7 @@ import (
 	"github.com/sbx/sbx/internal/plaintext"
 	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/internal/store"
+	"github.com/sbx/sbx/internal/timeline"
 	"github.com/sbx/sbx/sandbox/docker"
 )
 
@@ -70,7 +71,7 @@ func checkState(ctx context.Context, c *Check, h home.Home) bool {
 	if err != nil {
 		c.failed(err, "make room on that disk, or set SBX_HOME to a folder that you can write to")
 	}
-	for _, err := range []error{store.Verify(ctx, h.StateDatabase()), database.Verify(ctx, h.AuditDatabase())} {
+	for _, err := range []error{store.Verify(ctx, h.StateDatabase()), database.Verify(ctx, h.AuditDatabase()), database.Verify(ctx, timeline.Database(h.TimelineFolder()))} {
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			c.failed(err, "restore it from a backup")
 		}

@@ -44,6 +44,8 @@ type SandboxSpec struct {
 	Confined bool
 	// SecretScopes hold custom secrets that it may use, the first of them winning.
 	SecretScopes []string
+	// Deployment is the ID of the one that began the session, if one did.
+	Deployment string
 }
 
 // provisioning is the making of one sandbox.
@@ -57,6 +59,7 @@ func (s *Service) sandboxSpec(ctx context.Context, record storedSession) (spec S
 	spec = SandboxSpec{
 		Name: sandboxName(record.ID), Template: environment.Sandbox.Template, CPUs: environment.Sandbox.CPUs, MemoryBytes: environment.Sandbox.memoryBytes(),
 		Confined: environment.confined(), SecretScopes: append([]string{record.ID}, record.VaultIDs...),
+		Deployment: *cmp.Or(record.DeploymentID, new("")),
 	}
 	for _, name := range slices.Sorted(maps.Keys(environment.Sandbox.Variables)) {
 		spec.Env = append(spec.Env, name+"="+environment.Sandbox.Variables[name])

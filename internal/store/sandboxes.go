@@ -73,6 +73,8 @@ type SessionTies struct {
 	Confined bool `json:"confined,omitempty"`
 	// SecretScopes hold custom secrets that come between the sandbox's own and the global ones.
 	SecretScopes []string `json:"secret_scopes,omitempty"`
+	// Deployment is the ID of the one that began the session, if one did.
+	Deployment string `json:"deployment,omitempty"`
 }
 
 func encode(record Sandbox, kits []kit.Source) (definition, sources string, err error) {

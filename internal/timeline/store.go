@@ -46,6 +46,7 @@ func anchorFile(folder string) string { return filepath.Join(folder, "anchor.jso
 // store is the database and its anchor. One goroutine at a time may write.
 type store struct {
 	db         *sql.DB
+	file       os.FileInfo
 	anchorPath string
 	// ends comes from the anchor and never from the database, so that a cut stays evident.
 	ends ends
@@ -65,7 +66,10 @@ func openStore(ctx context.Context, folder string) (*store, error) {
 		return nil, err
 	}
 	s := &store{db: db, anchorPath: anchorFile(folder)}
-	if err := s.load(ctx); err != nil {
+	if s.file, err = os.Stat(Database(folder)); err == nil {
+		err = s.load(ctx)
+	}
+	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	return s, nil

@@ -3,7 +3,11 @@ package timeline
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
+	"os"
+
+	"github.com/sbx/sbx/internal/hint"
 )
 
 const maxProblems = 20
@@ -54,6 +58,12 @@ func (l *Log) freeze(ctx context.Context) (*sql.Tx, ends, error) {
 	if err := l.open(); err != nil {
 		return nil, ends{}, err
 	}
+	if now, err := os.Stat(Database(l.options.Folder)); err != nil || !os.SameFile(now, l.store.file) {
+		return nil, ends{}, hint.With(errors.New("its database was removed or replaced while in use"), "run `sbx daemon restart`, and check again")
+	}
+	// Only a new connection is sure to read the file, and not its own cache.
+	l.store.db.SetMaxIdleConns(0)
+	l.store.db.SetMaxIdleConns(1)
 	tx, err := l.store.db.BeginTx(ctx, &sql.TxOptions{ReadOnly: true})
 	if err != nil {
 		return nil, ends{}, err
