@@ -52,11 +52,12 @@ func TestUsageIsCountedExportedBoundedAndKept(t *testing.T) {
 	contains(t, ask(), " 200")
 	contains(t, curl("/v1/batches", "-d x"), "cannot be counted")
 	contains(t, u.must("usage"), "m-1", "2.8000 USD", "TOOL CALLS", "BUDGET")
+	contains(t, u.must("audit", "box"), "has used up its token budget", "2000 tokens")
 
 	s := u.service()
 	contains(t, s.call(http.StatusOK, "GET /v1/metrics", ""), `model="m-1",type="input"} 1200`, "sbx_budget_used_tokens{")
 	service{u, s.url, "wrong"}.call(http.StatusUnauthorized, "GET /v1/metrics", "")
-	s.call(http.StatusBadRequest, "POST /v1/sandboxes/box/budget", `{}`)
+	s.call(http.StatusForbidden, "POST /v1/sandboxes/box/budget", `{"max_tokens": 0}`) // its workspace is closed to keys
 	s.call(http.StatusBadRequest, "GET /v1/usage?since=soon", "")
 
 	u.must("rm", "--force", "box")
@@ -94,5 +95,4 @@ func TestClaudeStopsAtItsBudgetAndSaysWhy(t *testing.T) {
 	}
 	contains(t, turn.stdout+turn.stderr, "has used up its token budget", "sbx budget box")
 	contains(t, u.must("usage", "box"), "stand-in")
-	t.Log(turn)
 }

@@ -37,7 +37,7 @@ func TestSpansAreWhatTheOfficialTypesRead(t *testing.T) {
 	}
 	span.TraceID, span.ParentID = ParseTraceparent("00-" + trace + "-" + parent + "-01")
 	collector := Collector{server.URL + "/", "a=b, Authorization=Basic%20a==", server.Client().Transport}
-	if _, err := collector.Send(t.Context(), []Span{span, {Status: 429}}, "1"); err != nil {
+	if _, err := collector.Send(t.Context(), []Span{span, {Status: 429, Start: span.Start, End: span.End}}, "1"); err != nil {
 		t.Fatal(err)
 	}
 	var data tracepb.TracesData // it has the fields of the export request, without gRPC
