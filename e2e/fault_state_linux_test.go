@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/docker/docker/api/types/container"
 )
@@ -35,12 +36,15 @@ func TestFaultStateDiskFills(t *testing.T) {
 		if daemon == "stopped" {
 			s.must("daemon", "stop")
 		}
-		free := disk.fill()
+		free, freeMore := disk.fill(), func() {}
 		if daemon == "running" {
+			time.Sleep(3 * time.Second) // a copy of the state that was under way frees the last one's room
+			freeMore = disk.fill()
 			s.refuseAllOnAFullDisk()
 		}
 		s.must("rm", "-f", "doomed")
 		free()
+		freeMore()
 		s.audit()
 	}
 }

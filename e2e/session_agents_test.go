@@ -72,6 +72,8 @@ func TestClaudeSessionOutlivesItsFailures(t *testing.T) {
 
 	u.must("stop", c.sandbox)
 	c.turn("Still there?", "agent.message Heard", "end_turn")
+	u.must("secret", "rm", "anthropic", "--force")
+	c.turn("With no key?", "sbx secret set", "retries_exhausted")
 	u.must("rm", "-f", c.sandbox)
 	c.say("And now?")
 	_, story := c.until("session.status_terminated")

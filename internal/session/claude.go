@@ -235,7 +235,9 @@ func readClaudeResult(d *draft, line claudeLine) {
 	t.endInput()
 	if line.IsError && !t.Interrupted {
 		t.Failure = &Failure{Message: brief(cmp.Or(line.Result, strings.Join(line.Errors, "; "), line.Subtype))}
-		if line.APIStatus != 0 || strings.HasPrefix(line.Result, "API Error") {
+		if strings.HasPrefix(line.Result, "Not logged in") { // its own advice, /login, needs a terminal
+			t.Failure = new(modelFailure(http.StatusUnauthorized, "Claude has no key"))
+		} else if line.APIStatus != 0 || strings.HasPrefix(line.Result, "API Error") {
 			t.Failure = new(modelFailure(line.APIStatus, t.Failure.Message))
 		}
 	}

@@ -83,7 +83,7 @@ func (b *Backend) createService(ctx context.Context, instance sandbox.Instance, 
 	if err != nil {
 		return "", err
 	}
-	_, declared, err := b.inspectImage(ctx, service.ImageID)
+	image, err := b.Image(ctx, service.ImageID)
 	if err != nil {
 		return "", err
 	}
@@ -100,7 +100,7 @@ func (b *Backend) createService(ctx context.Context, instance sandbox.Instance, 
 		Resources:     resources,
 		Runtime:       instance.Runtime,
 	}
-	for _, target := range declared {
+	for _, target := range image.Volumes {
 		target = path.Join("/", target)
 		volume := b.volumeMount(instance, target)
 		volume.Source = b.volumeName(instance.ID+"-"+service.Name, target)
