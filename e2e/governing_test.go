@@ -42,7 +42,7 @@ func TestCommandRulesMemoryQuestionsAndTheStopButton(t *testing.T) {
 	u.must("policy", "deny", "command", "touch *secret", "--sandbox", "box")
 	u.must("policy", "allow", "command", "sleep", "--timeout", "1s")
 	contains(t, u.must("policy", "ls", "box"), "deny command touch *secret", "allow command sleep (at most 1s)")
-	u.refused([]string{"exec", "box", "sh", "-c", "touch first && touch a-secret"}, "was not run", "touch *secret")
+	contains(t, u.run("exec", "box", "sh", "-c", "touch first && touch a-secret").String(), "exit 125", "was not run", "touch *secret")
 	equal(t, "what a denied script made", u.sh("box", "ls"), "")
 	equal(t, "the check for the sandbox", u.run("policy", "check", "command", "touch secret", "--sandbox", "box").code, 1)
 	contains(t, u.must("policy", "check", "command", "touch secret"), "Allowed")
@@ -62,16 +62,21 @@ func TestCommandRulesMemoryQuestionsAndTheStopButton(t *testing.T) {
 		}
 	}
 	await("made", open)
-	contains(t, u.must("stop", "--all"), "box stopped")
+	slow, created := u.mixin("slow", "setup: {install: [{command: sleep 600}]}"), make(chan result, 1)
+	go func() { created <- u.run("create", "shell", "--name", "unborn", "--kit", slow, "--yes") }()
+	eventually(t, "the creation has begun", func() bool { return len(created) > 0 || strings.Contains(u.must("ls"), "unborn") })
+	equal(t, "what was stopped", u.must("stop", "--all"), "Sandbox box stopped")
+	contains(t, (<-created).stderr, "stop button")
 	await("cut", cut)
 	u.killDaemon()
 	fetched := u.run("exec", "box", "curl", "-s", site.url("site.test"))
 	contains(t, fetched.stdout, "stop button")
 	contains(t, fetched.stderr, "sbx start box")
 	contains(t, u.sh("box", "curl -s http://gateway.docker.internal/"), "stop button")
-	u.refused([]string{"exec", "box", "touch", "secret"}, "was not run")
+	contains(t, u.run("exec", "box", "touch", "secret").stderr, "was not run")
 	u.must("start", "box")
 	equal(t, "the answer after a start", u.sh("box", "curl -s "+site.url("site.test")), "hello")
+	contains(t, u.must("audit", "--json"), `"halted"`, `"reconnected"`, `"asked"`, "deny command touch *secret")
 }
 
 func TestClaudeSessionIsGoverned(t *testing.T) {
