@@ -72,7 +72,7 @@ func TestCommandRulesMemoryQuestionsAndTheStopButton(t *testing.T) {
 	fetched := u.run("exec", "box", "curl", "-s", site.url("site.test"))
 	contains(t, fetched.stdout, "stop button")
 	contains(t, fetched.stderr, "sbx start box")
-	contains(t, u.sh("box", "curl -s http://gateway.docker.internal/"), "stop button")
+	contains(t, u.sh("box", "curl -s http://gateway.docker.internal:3128/"), "stop button")
 	contains(t, u.run("exec", "box", "touch", "secret").stderr, "was not run")
 	u.must("start", "box")
 	equal(t, "the answer after a start", u.sh("box", "curl -s "+site.url("site.test")), "hello")

@@ -32,7 +32,7 @@ type call struct {
 	Arguments json.RawMessage `json:"arguments,omitempty"`
 	// Announced says that the client has been told to answer it.
 	Announced bool `json:"announced,omitempty"`
-	// Since is when it was made. Bash says that the command rules bind it.
+	// Since is when it began to wait for approval. Bash says that the command rules bind it.
 	Since time.Time `json:"since,omitzero"`
 	Bash  bool      `json:"bash,omitempty"`
 }
@@ -100,7 +100,10 @@ func (d *draft) openCall(id string, used tool, arguments json.RawMessage) *call 
 	if event.ID = stored.ID; d.governor != nil {
 		d.called = append(d.called, event)
 	}
-	c := &call{ID: id, Event: stored.ID, Type: used.kind, Policy: used.policy, Denial: denial, Since: stored.At, Bash: bash}
+	c := &call{ID: id, Event: stored.ID, Type: used.kind, Policy: used.policy, Denial: denial, Bash: bash}
+	if c.Policy == Ask {
+		c.Since = stored.At
+	}
 	if d.Turn.Calls = append(d.Turn.Calls, c); len(d.Turn.Calls) > maxCalls {
 		d.abort("the agent has more than the limit of %d tool calls open", maxCalls)
 	}
