@@ -53,6 +53,7 @@ export function dialog(title, body, verb, work, kind = "primary") {
       element.close();
     }, (error) => (element.open ? patch(trouble, problem(error)) : show(problem(error), 20)));
   };
+  /** @type {HTMLDialogElement} */
   const element = h("dialog", { "aria-label": title, onclose: () => element.remove() },
     h("form", { onsubmit }, h("h2", {}, title), body, trouble,
       div("actions", h("button", { type: "button", onclick: () => element.close() }, work ? "Cancel" : "Close"), work && submit)));

@@ -1,5 +1,5 @@
 import { button, dialog, live, refresh, toast } from "../lib/actions.js";
-import { box, get, lines, post } from "../lib/api.js";
+import { box, get, lines } from "../lib/api.js";
 import { div, h } from "../lib/dom.js";
 import { bytes } from "../lib/format.js";
 import { card, exact, facts, field, heading, mono, muted, none, notice, stacked, status, table, tag, when } from "../lib/parts.js";
