@@ -73,7 +73,7 @@ func TestUsageIsCountedExportedBoundedAndKept(t *testing.T) {
 	if tokens != 2000 || calls != 2 || seconds <= 0 || len(report.Budgets) != 0 {
 		t.Errorf("after the removal: %+v", report)
 	}
-	files, _ := filepath.Glob(filepath.Join(u.home, "usage.db*"))
+	files, _ := filepath.Glob(filepath.Join(u.state, "usage.db*"))
 	for _, file := range files {
 		stored, _ := os.ReadFile(file)
 		exported += string(stored)
