@@ -22,7 +22,7 @@ ldflags = -s -w -X $(module)/internal/version.Version=$(VERSION) -X $(module)/in
 prefix = $(DESTDIR)$(if $(filter ~ ~/%,$(firstword $(PREFIX))),$(HOME)$(patsubst ~%,%,$(PREFIX)),$(PREFIX))
 completions := bash-completion/completions/sbx zsh/site-functions/_sbx fish/vendor_completions.d/sbx.fish
 
-.PHONY: build guests storage share install uninstall dist run test faults lint docs bench clean help
+.PHONY: build guests storage share install uninstall dist run test faults lint typecheck docs bench clean help
 
 # Go knows what has changed, and links nothing that has not.
 build: guests storage ## Build bin/sbx, with its guest and storage helper inside
@@ -72,6 +72,9 @@ faults: ## Kill the CLI and the daemon at every step; make test takes a sample
 
 lint: ## Run golangci-lint
 	@scripts/lint.sh
+
+typecheck: ## Check the types of the console's JavaScript
+	@scripts/typecheck.sh
 
 docs: ## Write the command reference, the OpenAPI document and the table of SDK routes
 	@CGO_ENABLED=0 $(GO) run -trimpath ./internal/manual/generate
