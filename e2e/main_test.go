@@ -29,6 +29,10 @@ const (
 var shared string
 
 func TestMain(m *testing.M) {
+	if os.Getenv(asMCPServer) != "" {
+		serveCliff()
+		return
+	}
 	var err error
 	if shared, err = os.MkdirTemp("/tmp", "sbx-e2e-"); err == nil {
 		err = os.Chmod(shared, 0o755)

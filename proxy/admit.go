@@ -66,7 +66,7 @@ func (g *Gateway) Check(ctx context.Context, t policy.Target, r *policy.Request)
 	if err != nil {
 		return *malformed(err).denial
 	}
-	if t.Host == ServicesHost {
+	if isServicesHost(t.Host) {
 		return servicesDecision()
 	}
 	rt, why := g.findRoute(ctx, attempt{target: t, request: r, plain: t.Port == httpPort, lookups: new(atomic.Pointer[lookup])})

@@ -48,7 +48,7 @@ func (g *Gateway) serveConnect(w http.ResponseWriter, r *http.Request, client *c
 	}
 	client.putBack(buffered(rw))
 
-	if c.target.Host == ServicesHost {
+	if isServicesHost(c.target.Host) {
 		c.serveServices()
 		return
 	}

@@ -19,7 +19,7 @@ func (g *Gateway) serveRequest(w http.ResponseWriter, r *http.Request, client *c
 		record.Via, record.Host, record.Port = s.via, s.target.Host, s.target.Port
 	}
 	target, secure, why := g.targetOf(r, s)
-	if why == nil && target.Host == ServicesHost {
+	if why == nil && isServicesHost(target.Host) {
 		if record.Host, record.Port = target.Host, target.Port; !secure {
 			g.serveServices(w, r, record)
 			return

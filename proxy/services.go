@@ -10,6 +10,9 @@ import (
 	"github.com/sbx/sbx/proxy/internal/sniff"
 )
 
+// isServicesHost accepts the name under which agents know the MCP gateway, too.
+func isServicesHost(host string) bool { return host == ServicesHost || host == "mcp-"+ServicesHost }
+
 func servicesDecision() policy.Decision {
 	return policy.Decision{Allowed: true, Reason: "answered by sbx itself"}
 }
@@ -20,7 +23,7 @@ func (g *Gateway) servicesTarget(r *http.Request) (policy.Target, bool) {
 	t, _ := policy.ParseTarget(r.Host, httpPort)
 	addr, _ := netip.ParseAddr(t.Host)
 	local := g.sandbox.Services != nil && (addr.IsLoopback() || t.Host == "localhost")
-	return policy.Target{Host: ServicesHost, Port: t.Port}, t.Host == ServicesHost || local
+	return policy.Target{Host: ServicesHost, Port: t.Port}, isServicesHost(t.Host) || local
 }
 
 func servicesNeedPlainHTTP() *refusal {

@@ -97,7 +97,7 @@ func (s *Sandbox) addRuntimeVariables(env map[string]string) {
 
 		"HTTP_PROXY": protocol.ProxyURL, "HTTPS_PROXY": protocol.ProxyURL, "NO_PROXY": noProxy,
 		"http_proxy": protocol.ProxyURL, "https_proxy": protocol.ProxyURL, "no_proxy": noProxy,
-		"NODE_USE_ENV_PROXY": "1", "BROWSER": protocol.BrowserPath,
+		"NODE_USE_ENV_PROXY": "1", "BROWSER": protocol.BrowserPath, "MCP_GATEWAY_URL": protocol.MCPURL,
 		"JAVA_TOOL_OPTIONS": strings.TrimSpace(javaProxyOptions(direct) + " -Djavax.net.ssl.trustStore=" + protocol.JavaTrustStorePath + " " + env["JAVA_TOOL_OPTIONS"]),
 		"PROXY_CA_CERT_B64": base64.StdEncoding.EncodeToString(s.host.ProxyCA),
 	})

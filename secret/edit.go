@@ -44,7 +44,7 @@ func (c Content) encode(key Key) (indexEntry, string, error) {
 	}
 	switch key.Kind {
 	case KindAPIKey, KindProxy:
-	case KindLogin:
+	case KindLogin, KindMCP:
 		return entry, c.Value, checkLogin(c.Value)
 	case KindRegistry:
 		if c.Registry.Host == "" {

@@ -22,6 +22,8 @@ const (
 	KindProxy Kind = "proxy"
 	// KindRegistry is the password for an OCI registry; see [Registry].
 	KindRegistry Kind = "registry"
+	// KindMCP is all the credentials of an MCP server, as a text like that of [KindLogin].
+	KindMCP Kind = "mcp"
 )
 
 // Key names a secret.
@@ -56,6 +58,8 @@ func (e Entry) nextStep() string {
 		return "run `sbx secret rm " + e.Service + "` and sign in again"
 	case KindCustom:
 		return "store it again with: sbx secret set-custom"
+	case KindMCP:
+		return "remove the server, and register it again with: sbx mcp add " + e.Service
 	case KindProxy:
 		return "store it again with: sbx secret set --proxy URL"
 	case KindRegistry:

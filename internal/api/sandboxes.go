@@ -96,6 +96,7 @@ type CreateRequest struct {
 	// Memory names stores, which are made if they are missing. Remember needs one that takes notes.
 	Memory   []memory.Attachment `json:"memory,omitempty"`
 	Remember bool                `json:"remember,omitempty"`
+	MCP      MCPChoice           `json:"mcp,omitzero"`
 	// Secrets are the sandbox's own, whatever their Sandbox says.
 	Secrets []SecretRequest `json:"secrets,omitempty"`
 	Command sandbox.Command `json:"command,omitzero"`
@@ -175,6 +176,8 @@ type Port struct {
 // SandboxDetail is a sandbox with all that it was made from.
 type SandboxDetail struct {
 	Sandbox
+	// MCPServers names those that its gateway offers.
+	MCPServers  []string        `json:"mcp_servers,omitempty"`
 	Plan        *kit.Plan       `json:"plan"`
 	Kits        []kit.Source    `json:"kits"`
 	Mounts      []sandbox.Mount `json:"mounts"`

@@ -62,7 +62,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newInspectCommand(a), newCpCommand(a), newPortCommand(a), newPortsCommand(a), newMountCommand(a), newUmountCommand(a),
 		newLogsCommand(a), newEventsCommand(a), newAuditCommand(a), newDfCommand(a), newPruneCommand(a), newResetCommand(a), newTemplateCommand(a), newSaveCommand(a),
 		newPolicyCommand(a), newSecretCommand(a), newKitCommand(a), newLoginCommand(a), newLogoutCommand(a),
-		newSetupCommand(a), newSSHCommand(a), newSkillsCommand(a),
+		newSetupCommand(a), newSSHCommand(a), newSkillsCommand(a), newMCPCommand(a),
 		newEnvCommand(a), newSyncCommand(a), newSnapshotCommand(a), newForkCommand(a), newTTLCommand(a), newArtifactCommand(a), newMemoryCommand(a),
 		newInitCommand(a), newApplyCommand(a), newChatCommand(a), newSessionCommand(a), newDeploymentCommand(a),
 		newUsageCommand(a), newBudgetCommand(a),

@@ -87,6 +87,9 @@ func (c *envCreation) fillOrder(ctx context.Context, o *order) (err error) {
 	request.Command = sandbox.Command{Entrypoint: c.Entrypoint, Args: c.Cmd}
 	request.TTL, request.OnTimeout, request.QuotaBytes = declared.TTL, declared.OnTimeout, int64(declared.Quota)
 	request.Remember = c.Remember
+	if request.MCP.Own, err = c.mcpServers(); err != nil {
+		return err
+	}
 	for _, store := range c.MemoryStores {
 		request.Memory = append(request.Memory, memory.Attachment{Store: store.Name, Mode: memory.Mode(store.Mode)})
 	}

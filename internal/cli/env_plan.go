@@ -48,9 +48,6 @@ func (c *envCreation) plan() (envplan.Plan, error) {
 	for _, warning := range c.Warnings {
 		c.app.warn("%s", warning)
 	}
-	if len(c.MCP.Servers) > 0 {
-		c.app.warn("mcp.servers has no effect: sbx has no MCP gateway yet")
-	}
 	return envplan.Creation(c.File), envplan.CheckPaths(c.File, c.state.Home)
 }
 

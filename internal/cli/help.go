@@ -19,7 +19,7 @@ var helpGroups = []struct {
 }{
 	{"Sandboxes", []string{"run", "create", "exec", "ls", "inspect", "start", "stop", "rm", "recreate", "env", "tui"}},
 	{"Files and ports", []string{"cp", "diff", "port", "ports", "mount", "umount"}},
-	{"What agents get", []string{"policy", "secret", "kit", "skills", "template", "login", "logout"}},
+	{"What agents get", []string{"policy", "secret", "kit", "mcp", "skills", "template", "login", "logout"}},
 	{"Lasting work", []string{"snapshot", "fork", "artifact", "memory", "sync", "ttl", "usage", "budget"}},
 	{"Agents as a service", []string{"init", "apply", "chat", "session", "deployment", "serve", "api-key"}},
 	{"Upkeep", []string{"diagnose", "logs", "events", "audit", "df", "prune", "reset", "daemon"}},

@@ -68,6 +68,7 @@ type sandboxView struct {
 	Proxy         string            `json:"proxy"`
 	Secrets       []inspectedSecret `json:"secrets"`
 	MCPGateway    bool              `json:"mcp_gateway"`
+	MCPServers    []string          `json:"mcp_servers"`
 	Ports         []string          `json:"ports"`
 	// Published holds the user's own ports as they were asked for, open or not.
 	Published []string `json:"published"`
@@ -137,6 +138,7 @@ func inspect(box api.SandboxDetail) sandboxView {
 		Privileged: box.Plan.Privileged || box.Docker, Docker: box.Docker, Services: output.List(box.Services),
 		Workdir: box.Workdir, RunAs: box.RunAs, QuotaBytes: box.QuotaBytes, UsedBytes: box.UsedBytes, Lifetime: box.Lifetime,
 		Buckets: output.List(box.Buckets), Memory: output.List(box.Memory),
+		MCPGateway: true, MCPServers: output.List(box.MCPServers),
 		Network: "none", Proxy: protocol.ProxyURL, Ports: []string{}, Published: output.List(box.Published), Sessions: box.Sessions,
 	}
 	if sandbox.HasWorkspace(box.Mounts) {

@@ -20,7 +20,7 @@ type lastingOptions struct {
 	from, onTimeout, quota string
 	ttl                    time.Duration
 	maxTokens              int64
-	stores                 []string
+	stores, mcp            []string
 	remember               bool
 }
 
@@ -37,6 +37,7 @@ func (o *lastingOptions) bind(flags *pflag.FlagSet) {
 	})
 	flags.StringVar(&o.quota, "quota", "", "refuse uploads past this `SIZE` in a workspace that sbx owns")
 	flags.StringArrayVar(&o.stores, "memory-store", nil, "give the agent the notes of `NAME[:MODE]`: ro (default), review, rw or write-only (repeatable)")
+	flags.StringSliceVar(&o.mcp, "static-mcp", nil, "give the agent only these MCP `SERVERS`, or none (default: all that are registered)")
 	flags.BoolVar(&o.remember, "remember", false, "ask the agent, when its run ends, to write down what it learnt")
 }
 
@@ -48,6 +49,11 @@ func (o lastingOptions) addTo(request *api.CreateRequest) (err error) {
 	if o.quota != "" {
 		if request.QuotaBytes, err = units.RAMInBytes(o.quota); err != nil || request.QuotaBytes <= 0 {
 			return hint.With(fmt.Errorf("--quota %q is not a usable size", o.quota), "give a number and a unit, such as 500m or 2g")
+		}
+	}
+	if o.mcp != nil {
+		if request.MCP, err = staticMCP(o.mcp); err != nil {
+			return err
 		}
 	}
 	for _, text := range o.stores {
@@ -64,6 +70,9 @@ func (d *differences) compareLasting(o *order, box *api.SandboxDetail) {
 	lacks := func(line string) { d.lines, d.needsRemoval = append(d.lines, line), true }
 	if o.quota != "" && o.request.QuotaBytes != box.QuotaBytes {
 		lacks("~ --quota: " + o.quota)
+	}
+	if o.mcp != nil && !slices.Equal(o.request.MCP.Loaded, box.MCPServers) {
+		lacks("~ --static-mcp: " + listOr(o.request.MCP.Loaded, "none") + " (sbx mcp load and unload change this in place)")
 	}
 	for _, attached := range o.request.Memory {
 		if len(o.stores) > 0 && !slices.Contains(box.Memory, attached) {

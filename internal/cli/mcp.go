@@ -129,12 +129,11 @@ func newMCPLoadCommand(a *app, verb, short string) *cobra.Command {
 	return cmd
 }
 
-// staticMCP reads --static-mcp, which is nil if it was not given.
 func staticMCP(names []string) (api.MCPChoice, error) {
 	if slices.Equal(names, []string{"none"}) {
 		return api.MCPChoice{Static: true}, nil
 	} else if slices.Contains(names, "none") {
 		return api.MCPChoice{}, hint.With(errors.New("--static-mcp none goes with no server's name"), "give either none or the names")
 	}
-	return api.MCPChoice{Static: names != nil, Loaded: slices.Compact(slices.Sorted(slices.Values(names)))}, nil
+	return api.MCPChoice{Static: true, Loaded: slices.Compact(slices.Sorted(slices.Values(names)))}, nil
 }

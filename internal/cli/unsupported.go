@@ -19,11 +19,4 @@ func unsupportedFlags(flags *pflag.FlagSet) {
 	refuseFlags(flags, "sbx serves no models, so give the agent its own flag after --, as in: sbx run claude -- --model opus",
 		"model", "provider", "variant", "overflow-model", "overflow-provider")
 	refuseFlags(flags, "profiles belong to Docker's hosted governance; set rules with `sbx policy` or --deny-network", "profile")
-	flags.Func("static-mcp", "", func(servers string) error {
-		if servers == "none" {
-			return nil
-		}
-		return unsupportedError("--static-mcp takes only none: sbx has no MCP gateway, so configure the servers in the agent or in a mixin")
-	})
-	hide(flags, "static-mcp")
 }

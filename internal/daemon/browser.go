@@ -63,6 +63,7 @@ func (d *daemon) services(e *entry) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("POST "+protocol.SSHAgentPath, d.serveSSHAgent(e))
 	mux.Handle("POST "+protocol.ArtifactsRoute, d.serveResult(e, d.publish))
+	mux.Handle(protocol.MCPPath, d.mcpGateway(e))
 	mux.Handle("POST "+protocol.CheckpointsRoute, d.serveResult(e, d.checkpoint))
 	mux.HandleFunc("POST "+protocol.OpenPagePath, func(w http.ResponseWriter, r *http.Request) {
 		if err := d.openPage(r, e); err != nil {

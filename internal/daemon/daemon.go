@@ -21,6 +21,7 @@ import (
 	"github.com/sbx/sbx/internal/atomicfile"
 	"github.com/sbx/sbx/internal/audit"
 	"github.com/sbx/sbx/internal/home"
+	"github.com/sbx/sbx/internal/mcpgateway"
 	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/internal/snapshot"
 	"github.com/sbx/sbx/internal/store"
@@ -74,6 +75,7 @@ type daemon struct {
 
 	snapshots *snapshot.Store
 	artifacts *artifact.Store
+	mcp       *mcpgateway.Registry
 	notes     notebook
 	usage     *usage.Ledger
 	spans     telemetry.Queue
@@ -185,6 +187,7 @@ func (d *daemon) assemble(ctx context.Context) (err error) {
 		Folder: d.home.SecretsFolder(), HomeID: d.id,
 		Preferred: func() string { return setting(d, (*settings.Settings).String, settings.SecretStore) },
 	})
+	d.mcp = mcpgateway.NewRegistry(d.home.MCPServersFile(), d.secrets)
 	d.bindings = secret.NewBindings(d.home.BindingsFile)
 	d.backends = newBackends(d.id, d.home.CacheFolder())
 	d.snapshots = snapshot.NewStore(d.home.SnapshotsFolder(), d.home.TempFolder())

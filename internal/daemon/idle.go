@@ -81,6 +81,7 @@ func (d *daemon) stopIfIdle(ctx context.Context, e *entry, limit time.Duration) 
 		if e.activity.idleSince.Store(nil); err != nil {
 			d.log.Warn("cannot stop an idle sandbox", "sandbox", e.name, "error", err)
 		} else if stopped {
+			e.mcp.Close()
 			d.log.Info("idle sandbox stopped", "sandbox", e.name, "id", e.id)
 			d.emitSandbox(ctx, e, event.Stopped, "idle for "+limit.String())
 		}
@@ -116,6 +117,7 @@ func (d *daemon) stopFor(ctx context.Context, e *entry, reason string, wanted fu
 		return true
 	})
 	if err == nil && wasRunning {
+		e.mcp.Close()
 		d.emitSandbox(ctx, e, event.Stopped, reason)
 	}
 	return err

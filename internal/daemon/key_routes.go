@@ -100,6 +100,9 @@ func keyRoutes() map[string]keyRoute {
 		"GET /v1/metrics":        {summary: "Report the same for Prometheus", out: "text/plain", raw: true},
 		"POST" + box + "/budget": {summary: "Set or lift a sandbox's token budget"},
 
+		"GET /v1/mcp/servers":          {summary: "List the MCP servers"},
+		"GET /v1/mcp/servers/{server}": {summary: "Describe an MCP server"},
+
 		"GET /v1/memory/stores":      {summary: "List the memory stores"},
 		"DELETE /v1/memory/stores":   {summary: "Remove a memory store", query: "store"},
 		"GET /v1/memory/notes":       {summary: "List a store's notes", query: "store"},

@@ -90,6 +90,7 @@ func (d *daemon) limitSandbox(ctx context.Context, e *entry) error {
 	if err == nil && len(record.Buckets) > 0 {
 		err = ownersAlone("mount a bucket")
 	}
+	err = cmp.Or(err, d.limitMCP(e))
 	for _, rule := range d.rules.current.Load().Rules {
 		// The owner's rule for a key's sandbox is meant for that key.
 		if err == nil && rule.SandboxID == e.id && rule.Effect == policy.Allow && record.Key == "" {

@@ -42,7 +42,17 @@ func (d *daemon) mcpGateway(e *entry) http.Handler {
 			d.audited(ctx, e, timeline.Record{Actor: "sandbox", Kind: timeline.MCP, Action: action, Subject: subject, Detail: detail})
 		},
 	}
-	return gateway.Handler()
+	handler := gateway.Handler()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// No network rule covers the gateway, so the stop button cuts it here.
+		ctx, release := d.halts.watch(r.Context())
+		defer release()
+		if d.halts.check(e) != nil {
+			http.Error(w, errHalted.Error(), http.StatusForbidden)
+			return
+		}
+		handler.ServeHTTP(w, r.WithContext(ctx))
+	})
 }
 
 func (d *daemon) mcpNetwork(variables func() upstream.Variables) mcpgateway.Network {
@@ -64,6 +74,14 @@ func (d *daemon) mcpServersOf(e *entry) ([]api.MCPServer, error) {
 	}
 	record := e.snapshot()
 	return mcpgateway.Chosen(registered, record.MCP, record.Key != ""), nil
+}
+
+func (d *daemon) mcpNames(e *entry) (names []string) {
+	servers, _ := d.mcpServersOf(e) // it then has none
+	for _, s := range servers {
+		names = append(names, s.Name)
+	}
+	return names
 }
 
 // limitMCP keeps a key out of a sandbox from which it could call the owner's servers.
@@ -115,7 +133,7 @@ func (d *daemon) checkMCP(c checkedRequest) error {
 func (d *daemon) mcpBuiltins(e *entry) []mcpgateway.Builtin {
 	keep := func(ctx context.Context, how resultKeeper, name string, body io.Reader, size int64) (string, error) {
 		r := &http.Request{URL: &url.URL{RawQuery: "name=" + url.QueryEscape(name)}, Body: io.NopCloser(body), ContentLength: size}
-		return d.keepResult(r.WithContext(asActor(ctx, "sandbox")), e, how)
+		return d.keepResult(r.WithContext(ctx), e, how)
 	}
 	return []mcpgateway.Builtin{{
 		Name: "publish_artifact", Description: "Hand a file to the user. It outlives the sandbox, and replaces an earlier one of its name.",

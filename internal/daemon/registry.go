@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/mcpgateway"
 	"github.com/sbx/sbx/internal/store"
 	"github.com/sbx/sbx/kit"
 	"github.com/sbx/sbx/policy"
@@ -39,6 +40,7 @@ type entry struct {
 	expiring atomic.Bool
 	// results holds a token while it publishes or checkpoints.
 	results chan struct{}
+	mcp     mcpgateway.Pool
 
 	// settled is closed when creation has succeeded or been undone. Only the
 	// creation itself may use box before then.

@@ -62,6 +62,7 @@ func (d *daemon) reset(r *http.Request, request api.ResetRequest) (result api.Re
 	if !request.PreserveSecrets {
 		result.Secrets, err = d.removeSecrets()
 		leave("the secrets", err)
+		leave("the MCP servers", os.RemoveAll(d.home.MCPServersFile()))
 		leave("the API keys", os.RemoveAll(d.home.APIKeysFile()))
 	}
 	leave("the rules", d.store.Reset(ctx, homeIDFact))

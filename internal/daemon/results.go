@@ -18,30 +18,39 @@ type refusal struct{ error }
 
 func refusalf(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
 
-// serveResult answers sbx-publish or sbx-checkpoint, one at a time for each sandbox.
-func (d *daemon) serveResult(e *entry, keep func(r *http.Request, e *entry, current *settings.Settings, expires time.Time) (string, error)) http.HandlerFunc {
+type resultKeeper func(r *http.Request, e *entry, current *settings.Settings, expires time.Time) (string, error)
+
+// serveResult answers sbx-publish or sbx-checkpoint.
+func (d *daemon) serveResult(e *entry, keep resultKeeper) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		select {
-		case e.results <- struct{}{}:
-			defer time.AfterFunc(resultPause, func() { <-e.results })
-		case <-r.Context().Done():
-			return
-		}
-		var done string
-		current, err := d.settings.Current()
-		if err == nil {
-			done, err = keep(r.WithContext(asActor(r.Context(), "sandbox")), e, current, time.Now().UTC().AddDate(0, 0, current.Int(settings.ArtifactRetentionDays)))
-		}
-		switch {
+		switch done, err := d.keepResult(r, e, keep); {
 		case err == nil:
 			fmt.Fprintln(w, done)
 		case errors.As(err, new(refusal)):
 			http.Error(w, err.Error(), http.StatusForbidden)
 		default:
-			d.log.Warn("cannot keep a sandbox's result", "sandbox", e.name, "error", err)
-			http.Error(w, "the host could not store it; the user finds the cause with: sbx daemon logs", http.StatusInternalServerError)
+			http.Error(w, err.Error(), http.StatusInternalServerError)
 		}
 	}
+}
+
+// keepResult keeps one at a time for each sandbox, which may be told the error.
+func (d *daemon) keepResult(r *http.Request, e *entry, keep resultKeeper) (done string, err error) {
+	select {
+	case e.results <- struct{}{}:
+		defer time.AfterFunc(resultPause, func() { <-e.results })
+	case <-r.Context().Done():
+		return "", r.Context().Err()
+	}
+	current, err := d.settings.Current()
+	if err == nil {
+		done, err = keep(r.WithContext(asActor(r.Context(), "sandbox")), e, current, time.Now().UTC().AddDate(0, 0, current.Int(settings.ArtifactRetentionDays)))
+	}
+	if err != nil && !errors.As(err, new(refusal)) {
+		d.log.Warn("cannot keep a sandbox's result", "sandbox", e.name, "error", err)
+		return "", errors.New("the host could not store it; the user finds the cause with: sbx daemon logs")
+	}
+	return done, err
 }
 
 func (d *daemon) dropExpiredResults(now time.Time) {

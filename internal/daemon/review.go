@@ -68,6 +68,9 @@ func (d *daemon) check(r *http.Request, request api.CreateRequest) (c checkedReq
 	if err := checkOptions(request); err != nil {
 		return c, err
 	}
+	if err := d.checkMCP(c); err != nil {
+		return c, err
+	}
 	if err := checkServices(request.Services); err != nil {
 		return c, err
 	}

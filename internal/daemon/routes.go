@@ -38,7 +38,7 @@ func (d *daemon) allRoutes() routeTable {
 	own["POST "+api.RetirePath] = answer(d.retire)
 	for _, table := range []routeTable{
 		own, d.housekeepingRoutes(), d.sandboxRoutes(), d.fileRoutes(), d.serviceRoutes(), d.gitRoutes(), d.policyRoutes(), d.governingRoutes(), d.secretRoutes(), d.auditRoutes(), d.upstreamRoutes(),
-		d.memoryRoutes(), d.snapshotRoutes(), d.workspaceRoutes(), d.usageRoutes(), d.managedRoutes(),
+		d.memoryRoutes(), d.mcpRoutes(), d.snapshotRoutes(), d.workspaceRoutes(), d.usageRoutes(), d.managedRoutes(),
 		d.consoleRoutes(),
 	} {
 		maps.Copy(all, table)

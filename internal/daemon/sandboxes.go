@@ -130,6 +130,7 @@ func (d *daemon) sandboxDetail(r *http.Request) (detail api.SandboxDetail, err e
 	detail.Shield = record.Config.Shield
 	detail.Published, detail.StartedAt = portspec.FormatAll(record.Config.Ports.Published), e.box.StartedAt()
 	detail.ImageID, detail.Limits = record.Config.Instance.Image, record.Config.Instance.Resources
+	detail.MCPServers = d.mcpNames(e)
 	detail.Services, detail.Docker = describeServices(record.Config.Instance), record.Config.Instance.Docker != nil
 	detail.Skills = record.Config.Instance.Skills.Mode
 	detail.Runtime, detail.GPU = record.Config.Instance.Runtime, record.GPU

@@ -33,8 +33,8 @@ func (d *daemon) listSecrets(*http.Request) ([]api.Secret, error) {
 	secrets := []api.Secret{}
 	for _, stored := range entries {
 		scope, err := d.sandboxes.findScope(stored.Scope)
-		if err != nil {
-			continue // its sandbox is being removed
+		if err != nil || stored.Kind == secret.KindMCP {
+			continue // its sandbox is being removed, or `sbx mcp` manages it
 		}
 		secrets = append(secrets, d.describeSecret(stored, scope.scopeName(), kind))
 	}

@@ -157,6 +157,9 @@ func (h Home) UsageDatabase() string { return h.path("usage.db") }
 // AgentsFolder holds the agents, sessions, schedules and files of the API.
 func (h Home) AgentsFolder() string { return h.path("agents") }
 
+// MCPServersFile lists the registered MCP servers.
+func (h Home) MCPServersFile() string { return h.path("mcp-servers.json") }
+
 // EnvironmentsFolder records which plans of environments the user has approved.
 func (h Home) EnvironmentsFolder() string { return h.path("environments") }
 

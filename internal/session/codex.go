@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sbx/sbx/internal/guest/protocol"
+
 	"github.com/sbx/sbx/internal/stream"
 )
 
@@ -32,9 +34,11 @@ func (codex) command(setup Setup, conversation string) (command, env []string) {
 		}
 		servers = append(servers, tomlString(server.Name)+"={"+fields+"}")
 	}
-	if len(servers) > 0 {
-		command = append(command, "-c", "mcp_servers={"+strings.Join(servers, ",")+"}")
+	// A session has the tools that its agent names, and the kit would add the gateway's.
+	if !slices.ContainsFunc(config.Servers, func(s Server) bool { return s.Name == "mcp-gateway" }) {
+		servers = append(servers, "mcp-gateway={enabled=false,url="+tomlString(protocol.MCPURL)+"}")
 	}
+	command = append(command, "-c", "mcp_servers={"+strings.Join(servers, ",")+"}")
 	if conversation != "" {
 		command = append(command, "resume", conversation)
 	}

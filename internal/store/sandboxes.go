@@ -64,6 +64,7 @@ type Sandbox struct {
 	Memory   []memory.Attachment `json:"memory,omitempty"`
 	Run      string              `json:"run,omitempty"`
 	Remember bool                `json:"remember,omitempty"`
+	MCP      api.MCPChoice       `json:"mcp,omitzero"`
 	Session  SessionTies         `json:"session,omitzero"`
 }
 

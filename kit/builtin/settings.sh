@@ -53,6 +53,12 @@ PY
   fi
 }
 
+# add_json FILE JSON is merge_json, but starts no interpreter for a new file.
+add_json() {
+  mkdir -p "$(dirname "$HOME/$1")"
+  if [ -e "$HOME/$1" ]; then merge_json "$1" "$2"; else printf '%s\n' "$2" >"$HOME/$1"; fi
+}
+
 # link_profile FILE PROFILE makes ~/FILE lead to the profile, unless it exists. Most
 # agents look for instructions no higher than the root of a repository.
 link_profile() {

@@ -42,6 +42,7 @@ func Creation(f *envfile.File) Plan {
 	p.addWorkspaces(f)
 	p.addManifest(f.Manifest)
 	p.addCredentials(f)
+	p.addMCPServers(f)
 	p.addCommands(PreRemove, f.Lifecycle.PreRemove, Nothing) // they are approved with the removal
 	p.addCommands(Initialize, f.Lifecycle.Initialize, EachTime)
 	p.addCommands(PostCreate, f.Lifecycle.PostCreate, EachTime)
@@ -71,12 +72,16 @@ func Removal(f *envfile.File, pruneBindings bool) Plan {
 func Parts(f *envfile.File) map[string]string {
 	var credentials Plan
 	credentials.addCredentials(f)
-	return map[string]string{
+	parts := map[string]string{
 		"agent": digest([]any{f.Agent, f.Entrypoint, f.Cmd}), "kits": digest(f.Kits),
 		"workspaces": digest([]any{f.Workspace, f.AdditionalWorkspaces}), "sandboxOptions": digest(f.SandboxOptions),
 		"credentials": digest(credentials.Items), "ports": digest(f.Ports),
 		"memoryStores": digest([]any{f.MemoryStores, f.Remember}), "manifest": digest(f.Manifest),
 	}
+	if len(f.MCP.Servers) > 0 {
+		parts["mcp"] = digest(f.MCP)
+	}
+	return parts
 }
 
 func (p *Plan) add(need Need, kind, subject string, details ...string) *Item {
@@ -200,6 +205,17 @@ func (p *Plan) addCredentials(f *envfile.File) {
 			p.addSecret("registry", "user name for "+host, *username)
 		}
 		p.addSecret("registry", "password for "+host, f.Registries[host].Secret)
+	}
+}
+
+func (p *Plan) addMCPServers(f *envfile.File) {
+	for _, s := range f.MCP.Servers {
+		if s.Command == "" {
+			p.add(Once, "mcp server", s.Name, "at "+kit.Redact(s.URL), "reached from this machine, past the network rules")
+			continue
+		}
+		p.add(EachTime, "mcp server", s.Name, "runs on this machine, in "+p.Project, "again while the sandbox exists, with any change that the sandbox makes to its files").
+			Command = plaintext.ShellWords(append([]string{s.Command}, s.Args...)...)
 	}
 }
 

@@ -32,6 +32,9 @@ func (f *Format) Set(name string) error {
 	case Table, JSON, YAML:
 		*f = chosen
 		return nil
+	case "text": // as Docker's sbx spells it for some commands
+		*f = Table
+		return nil
 	}
 	return errors.New("choose table, json or yaml")
 }

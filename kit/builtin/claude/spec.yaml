@@ -66,6 +66,7 @@ setup:
         #include settings.sh
         merge_json .claude.json '{
           "hasCompletedOnboarding": true,
+          "mcpServers": {"mcp-gateway": {"type": "http", "url": "http://mcp-gateway.docker.internal/mcp"}},
           "projects": {"WORKSPACE_DIR": {"hasTrustDialogAccepted": true}},
           "customApiKeyResponses": {"approved": ["proxy-managed"]}
         }'

@@ -80,4 +80,8 @@ setup:
 
         [features]
         daemon_auto_start = false
+
+        [mcp_servers.mcp-gateway]
+        url = "http://mcp-gateway.docker.internal/mcp"
+        tool_timeout_sec = 1800
         END

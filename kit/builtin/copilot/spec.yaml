@@ -58,4 +58,5 @@ setup:
       command: |
         #include settings.sh
         link_profile .copilot/copilot-instructions.md AGENTS.md
+        add_json .copilot/mcp-config.json '{"mcpServers": {"mcp-gateway": {"type": "http", "tools": ["*"], "url": "http://mcp-gateway.docker.internal/mcp"}}}'
         merge_json .copilot/config.json '{"trustedFolders": ["WORKSPACE_DIR"]}'

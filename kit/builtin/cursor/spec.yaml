@@ -44,6 +44,7 @@ setup:
       user: agent
       command: |
         #include settings.sh
+        add_json .cursor/mcp.json '{"mcpServers": {"mcp-gateway": {"url": "http://mcp-gateway.docker.internal/mcp"}}}'
         merge_json .cursor/cli-config.json '{"network": {"useHttp1ForAgent": true}}'
         project=$(printf %s "$WORKSPACE_DIR" | LC_ALL=C sed -E 's/[^A-Za-z0-9]+/-/g; s/^-|-$//g')
         merge_json ".cursor/projects/$project/.workspace-trusted" '{"workspacePath": "WORKSPACE_DIR", "trustedAt": "'"$(date -u +%FT%TZ)"'"}'

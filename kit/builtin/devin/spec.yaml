@@ -38,6 +38,7 @@ setup:
       user: agent
       command: |
         #include settings.sh
+        add_json .config/devin/mcp_config.json '{"mcpServers": {"mcp-gateway": {"transport": "http", "url": "http://mcp-gateway.docker.internal/mcp"}}}'
         merge_json .config/devin/config.json '{"auto_update": false}'
         # Devin reads its key from no variable. Without a key it offers its own sign-in.
         credentials=$HOME/.local/share/devin/credentials.toml

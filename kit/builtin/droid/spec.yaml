@@ -48,4 +48,5 @@ setup:
       user: agent
       command: |
         #include settings.sh
+        add_json .factory/mcp.json '{"mcpServers": {"mcp-gateway": {"type": "http", "url": "http://mcp-gateway.docker.internal/mcp"}}}'
         link_profile .factory/AGENTS.md AGENTS.md

@@ -48,5 +48,6 @@ setup:
         merge_json .gemini/settings.json '{
           "security": {"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": false}},
           "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false},
+          "mcpServers": {"mcp-gateway": {"httpUrl": "http://mcp-gateway.docker.internal/mcp"}},
           "privacy": {"usageStatisticsEnabled": false}
         }'

@@ -33,4 +33,5 @@ setup:
       command: |
         #include settings.sh
         link_profile .kiro/steering/sandbox.md KIRO.md
+        add_json .kiro/settings/mcp.json '{"mcpServers": {"mcp-gateway": {"url": "http://mcp-gateway.docker.internal/mcp"}}}'
         merge_json .kiro/settings/cli.json '{"chat.disableTrustAllConfirmation": true, "app.disableAutoupdates": true}'

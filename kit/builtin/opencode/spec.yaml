@@ -99,4 +99,4 @@ setup:
         add_launcher opencode ANTHROPIC:ANTHROPIC_API_KEY GOOGLE:GOOGLE_GENERATIVE_AI_API_KEY GROQ:GROQ_API_KEY \
           OPENAI:OPENAI_API_KEY OPENROUTER:OPENROUTER_API_KEY XAI:XAI_API_KEY
         link_profile .config/opencode/AGENTS.md AGENTS.md
-        merge_json .config/opencode/opencode.json '{"autoupdate": false}'
+        merge_json .config/opencode/opencode.json '{"autoupdate": false, "mcp": {"mcp-gateway": {"type": "remote", "url": "http://mcp-gateway.docker.internal/mcp"}}}'

@@ -1,0 +1,7 @@
+package protocol
+
+// Where agents find the MCP gateway. The built-in kits repeat the URL.
+const (
+	MCPPath = "/mcp"
+	MCPURL  = "http://mcp-" + GatewayHost + MCPPath
+)
