@@ -1,12 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
-	"os/user"
 	"path/filepath"
 	"strings"
 
@@ -97,9 +97,7 @@ func (o mcpAddOptions) request() (request api.MCPAddRequest, err error) {
 	if s.Name == "none" {
 		return request, hint.With(errors.New("--static-mcp keeps the name none for itself"), "choose another name")
 	}
-	if me, err := user.Current(); s.Owner == "" && err == nil {
-		s.Owner = me.Username
-	}
+	s.Owner = cmp.Or(s.Owner, os.Getenv("USER"), os.Getenv("LOGNAME"))
 	if s.Command != "" {
 		if s.Command, err = findMCPProgram(s.Command); err != nil {
 			return request, err
