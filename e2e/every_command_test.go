@@ -69,12 +69,12 @@ func (u *user) withoutKeyboard(args []string) string {
 	window, tty, err := pty.Open()
 	check(u.t, err)
 	defer window.Close()
-	command := u.command(args...)
+	command := u.with("BROWSER=true").command(args...)
 	command.Stdout, command.Stderr = tty, tty
 	command.SysProcAttr.Setctty, command.SysProcAttr.Ctty = true, 1
 	check(u.t, command.Start())
 	check(u.t, tty.Close())
-	endless := map[string]bool{"events": true, "daemon start": true, "serve": true}[strings.Join(args, " ")]
+	endless := map[string]bool{"events": true, "daemon start": true, "serve": true, "console": true}[strings.Join(args, " ")]
 	patience := map[bool]time.Duration{true: time.Second, false: 2 * time.Minute}[endless]
 	timer := time.AfterFunc(patience, func() { _ = command.Process.Kill() })
 	shown, _ := io.ReadAll(window) // it ends in an error when the terminal closes
