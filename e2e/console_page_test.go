@@ -64,7 +64,7 @@ func newWebPage(t *testing.T) *webPage {
 	messages := chromedp.Console(p.ctx)
 	go func() {
 		for message, err := range messages {
-			if text := fmt.Sprint(message); err == nil && !strings.Contains(text, "Failed to load resource") {
+			if text := message.Text; err == nil && !strings.Contains(text, "Failed to load resource") {
 				p.complaints.add([]byte(text + "\n"))
 			}
 		}
@@ -116,7 +116,7 @@ func (p *webPage) press(name string) {
 func (p *webPage) typeInto(selector, text string) {
 	p.t.Helper()
 	p.until(fmt.Sprintf(`[...document.querySelectorAll(%q)].some(e => (e.focus(), document.activeElement === e))`, selector))
-	p.do("type", chromedp.KeyEvent(text))
+	p.keys(text)
 }
 
 // look fails on a page that is wider than a phone. With SBX_TEST_SCREENSHOTS naming a folder, it also saves pictures.
@@ -138,4 +138,16 @@ func (p *webPage) look(name string) {
 			check(p.t, errors.Join(err, os.WriteFile(filepath.Join(folder, name+view.name+".png"), picture, 0o644)))
 		}
 	}
+}
+
+func (p *webPage) open(address string) { p.do("open "+address, chromedp.Navigate(address)) }
+
+func (p *webPage) keys(text string) { p.do("type", chromedp.KeyEvent(text)) }
+
+func (p *webPage) choose(selector, value string) {
+	p.until(fmt.Sprintf(`(e => (e.value = %q, e.value))(document.querySelector(%q))`, value, selector))
+}
+
+func (p *webPage) attach(file string) {
+	p.do("attach", chromedp.SetUploadFiles(chromedp.CSS("input[type=file]"), []string{file}))
 }
