@@ -15,6 +15,7 @@ import (
 
 	"github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 )
 
@@ -64,7 +65,7 @@ func newWebPage(t *testing.T) *webPage {
 	messages := chromedp.Console(p.ctx)
 	go func() {
 		for message, err := range messages {
-			if text := message.Text; err == nil && !strings.Contains(text, "Failed to load resource") {
+			if text := message.Text; err == nil && (message.Type == "error" || message.Exception != nil) && !strings.HasPrefix(text, "Failed to load resource") {
 				p.complaints.add([]byte(text + "\n"))
 			}
 		}
@@ -77,8 +78,12 @@ func (p *webPage) do(what string, steps ...chromedp.Action[chromedp.Void]) {
 	ctx, cancel := context.WithTimeout(p.ctx, time.Minute)
 	defer cancel()
 	if err := chromedp.Do(ctx, steps...); err != nil {
-		p.t.Fatalf("%s: %v, on a page that says:\n%s\n%s", what, err, p.value("document.body.innerText"), p.complaints.String())
+		p.t.Fatalf("%s: %v, on a page that says:\n%s", what, err, p.account())
 	}
+}
+
+func (p *webPage) account() string {
+	return p.value(`[document, document.querySelector("iframe")?.contentDocument].map(d => d?.body.innerText).join(" ").replace(/\s+/g, " ")`) + "\n" + p.complaints.String()
 }
 
 func (p *webPage) value(expression string) string {
@@ -90,9 +95,9 @@ func (p *webPage) value(expression string) string {
 
 func (p *webPage) until(expression string) {
 	p.t.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); p.value("Boolean("+expression+")") != "true"; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); p.value("Boolean("+expression+")") != "true"; time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			p.t.Fatalf("never %s, on a page that says:\n%s\n%s", expression, p.value("document.body.innerText"), p.complaints.String())
+			p.t.Fatalf("never %s, on a page that says:\n%s", expression, p.account())
 		}
 	}
 }
@@ -143,6 +148,12 @@ func (p *webPage) look(name string) {
 func (p *webPage) open(address string) { p.do("open "+address, chromedp.Navigate(address)) }
 
 func (p *webPage) keys(text string) { p.do("type", chromedp.KeyEvent(text)) }
+
+// paste suits the terminal, which takes each of chromedp's keys twice.
+func (p *webPage) paste(text string) {
+	_, err := chromedp.Call(p.ctx, input.InsertText, input.InsertTextParams{Text: text})
+	check(p.t, err)
+}
 
 func (p *webPage) choose(selector, value string) {
 	p.until(fmt.Sprintf(`(e => (e.value = %q, e.value))(document.querySelector(%q))`, value, selector))

@@ -85,7 +85,7 @@ func TestConsoleGovernsAgentsFromABrowser(t *testing.T) {
 	p.press("Open terminal")
 	const terminal = `document.querySelector("iframe")?.contentDocument?.querySelector(".xterm-rows")?.innerText`
 	p.until(terminal + `?.includes("$")`)
-	p.keys("echo in-$SANDBOX_NAME\r")
+	p.paste("echo in-$SANDBOX_NAME\n")
 	p.until(terminal + `.includes("in-shop")`)
 	p.look("sandbox")
 
