@@ -19,6 +19,7 @@ func TestDeploymentsRunByHandInSandboxes(t *testing.T) {
 
 	u.must("deployment", "run", "flaky")
 	contains(t, u.must("deployment", "run", "good", "--wait"), "succeeded")
+	contains(t, u.must("audit", "--json"), `"actor":"schedule:`)
 	equal(t, "files handed out", len(u.artifacts()), 1)
 	u.refused([]string{"deployment", "run", "slow", "--wait"}, "timed out", "timeout_seconds")
 	contains(t, u.must("deployment", "runs"), "good", "succeeded", "slow", "timed_out")
