@@ -35,9 +35,9 @@ export async function attempt(control, work, failed = (error) => show(problem(er
   }
 }
 
-/** @param {string} label @param {() => unknown} work */
+/** The second half of a double click is ignored, since another row's button may have moved under it. @param {string} label @param {() => unknown} work */
 export const button = (label, work, kind = "") =>
-  h("button", { type: "button", class: kind, "data-key": label, onclick: (event) => attempt(event.currentTarget, work) }, label);
+  h("button", { type: "button", class: kind, "data-key": label, onclick: (event) => event.detail > 1 || attempt(event.currentTarget, work) }, label);
 
 /**
  * Opens a dialog, which stays open with the error if its work fails. Without work, it only tells.

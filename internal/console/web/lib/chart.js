@@ -1,11 +1,13 @@
 import { div, h, span, svg } from "./dom.js";
+import { none } from "./parts.js";
 
 /**
- * Stacked bars, one for each day. The bars stretch to any width, so the labels are HTML beside them.
+ * Stacked bars, one for each day. The bars stretch to any width, and their labels keep their size.
  * @param {string} title @param {string[]} days @param {{name: string, values: number[]}[]} series @param {(n: number) => string} format
  */
 export function chart(title, days, series, format) {
   const totals = days.map((_, day) => series.reduce((sum, { values }) => sum + values[day], 0));
+  if (!totals.some(Boolean)) return none("None in this period.");
   const most = Math.max(...totals, 2);
   const unit = 10 ** Math.floor(Math.log10(most));
   const top = unit * ([1, 2, 4, 6, 8].find((step) => step * unit >= most) ?? 10);
@@ -24,8 +26,9 @@ export function chart(title, days, series, format) {
   });
   return h("figure", { class: "chart" },
     div("y", [top, top / 2, 0].map((n) => span("", format(n)))),
-    svg("svg", { role: "img", "aria-label": `${title}: ${format(totals.reduce((a, b) => a + b, 0))} in ${days.length} days` },
+    svg("svg", { class: "bars", role: "img", "aria-label": `${title}: ${format(totals.reduce((a, b) => a + b, 0))} in ${days.length} days` },
       ["0%", "50%", "100%"].map((y) => svg("line", { x1: 0, x2: "100%", y1: y, y2: y })), bars),
-    div("x", [0, days.length >> 1, days.length - 1].map((i) => span("", label(days[i])))),
+    svg("svg", { class: "x", "aria-hidden": "true" },
+      [0, days.length >> 1, days.length - 1].map((i) => svg("text", { x: `${(i + 0.5) * width}%`, y: 12 }, label(days[i])))),
     series.length > 1 && h("figcaption", {}, series.map(({ name }, colour) => span(`key series${colour}`, name))));
 }

@@ -14,6 +14,9 @@ export const mono = (text) => span("mono", exact(text));
 /** @param {Child} text */
 export const muted = (text) => span("muted", text);
 
+/** For a name that may be longer than its column deserves. @param {string} text */
+export const shortened = (text) => h("span", { class: "shortened", title: text }, text);
+
 /** @param {Child} first @param {Child} second */
 export const stacked = (first, second) => [div("first", first), second ? div("second", second) : null];
 

@@ -12,7 +12,7 @@ function request(a, notes) {
   /** @type {(option: string, done: string) => Promise<void>} */
   const answer = async (option, done) => {
     await post("/v1/policy/approval" + query({ id: a.id }), { option });
-    toast(`${done} for ${a.sandbox}`);
+    toast(`${done}: ${a.title}`);
   };
   const note = a.kind === "memory" && notes.find(({ store, id }) => a.subject === `${store} ${id}`);
   return h("article", { class: "card approval", "data-key": a.id },

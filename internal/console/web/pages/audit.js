@@ -2,7 +2,7 @@ import { button, live, refresh } from "../lib/actions.js";
 import { lines, post, query } from "../lib/api.js";
 import { div, h, patch } from "../lib/dom.js";
 import { plural, sentence } from "../lib/format.js";
-import { card, empty, exact, heading, mono, muted, notice, options, stacked, status, table, tag } from "../lib/parts.js";
+import { card, empty, exact, heading, mono, muted, notice, options, shortened, status, table, tag } from "../lib/parts.js";
 
 const kinds = ["lifecycle", "kit", "consent", "policy", "secret", "command", "request", "approval", "tool", "mcp", "data"];
 const step = 200, most = 2000;
@@ -38,10 +38,8 @@ export function audit(signal) {
         card("", !rows.length ? empty("audit", all.length ? "No record matches" : "No records yet", all.length ? `The filter looks at the latest ${plural(all.length, "record")}.` : "Everything that you and your agents do is recorded here.")
           : table(rows, (r) => String(r.id), [
             ["Time", (r) => stamp(r.time)],
-            ["Kind", (r) => tag(r.kind)],
-            ["Action", (r) => status(r.action)],
-            ["Subject", (r) => (r.subject || r.detail ? stacked(mono(r.subject ?? ""), r.detail && exact(r.detail)) : muted("—")), "wide"],
-            ["Sandbox", (r) => r.sandbox || muted("—")],
+            ["What", (r) => [div("what", tag(r.kind), " ", status(r.action), " ", mono(r.subject ?? "")), r.detail && div("second", exact(r.detail))], "wide widest"],
+            ["Sandbox", (r) => (r.sandbox ? shortened(r.sandbox) : muted("—"))],
             ["Actor", (r) => exact(r.actor)],
           ])),
         all.length >= tail && div("more", tail < most ? button("Show older", () => (tail += step)) : muted("Older records are in: sbx audit")),

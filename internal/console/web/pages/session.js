@@ -18,26 +18,24 @@ export function session(signal, id) {
   const submit = h("button", { class: "primary" }, "Send");
   const interrupt = button("Interrupt", () => send({ type: "user.interrupt" }));
   const composer = h("form", { class: "composer", hidden: true }, input, div("actions", state, interrupt, submit));
-  let shown = 200, connected = true, frame = 0;
+  let shown = 200, connected = true, frame = 0, pinned = true;
 
   function draw() {
     if (signal.aborted) return;
-    const page = document.documentElement;
-    const atEnd = page.scrollHeight - page.scrollTop - page.clientHeight < 120;
     const held = log.contains(document.activeElement);
     const earlier = () => {
       shown += 200;
+      pinned = false;
       draw();
     };
     patch(log,
       talk.entries.length > shown && button("Show earlier", earlier),
       talk.entries.length ? talk.draw(shown) : empty("sessions", "Nothing said yet", "The agent's answers and tool calls appear here as they happen."),
       !connected && notice("warn", "Reconnecting", "Nothing is lost: the conversation carries on where it broke off."));
-    patch(state, talk.asking.length ? span("status warn", "Waiting for your answer") : talk.running ? span("status good working", "Working") : muted("Enter sends, Shift+Enter adds a line"));
+    patch(state, talk.asking.length ? span("status warn", "Your turn") : talk.running ? span("status good working", "Working") : muted("Enter sends, Shift+Enter adds a line"));
     interrupt.hidden = !talk.running && !talk.asking.length;
     submit.disabled = talk.asking.length > 0;
     if (held && !log.contains(document.activeElement)) input.focus({ preventScroll: true });
-    if (atEnd) scrollTo(0, page.scrollHeight);
   }
   const redraw = () => {
     cancelAnimationFrame(frame);
@@ -51,7 +49,7 @@ export function session(signal, id) {
     attempt(submit, async () => {
       await send({ type: "user.message", content: [{ type: "text", text }] });
       if (input.value.startsWith(text)) input.value = input.value.slice(text.length);
-      scrollTo(0, document.documentElement.scrollHeight);
+      pinned = true;
     });
   };
   input.onkeydown = (event) => {
@@ -78,5 +76,19 @@ export function session(signal, id) {
       [exact(s.agent.name), s.sandbox && !over && [" in ", sandboxLink(s.sandbox)], ` · ${compact(s.usage?.input_tokens ?? 0)} tokens in, ${compact(s.usage?.output_tokens ?? 0)} out`],
       !s.archived_at && careful("Archive", "Archive this session?", "Its sandbox is removed. The conversation and its published files stay.", () => post(path + "/archive")));
   }, 10);
-  return div("chat", top, log, composer);
+
+  // The page follows the conversation's end, until the reader scrolls up or opens a call.
+  const chat = div("chat", top, log, composer), page = document.documentElement;
+  let before = 0;
+  addEventListener("scroll", () => {
+    pinned = page.scrollHeight - scrollY - page.clientHeight < 60 || (pinned && scrollY >= before);
+    before = scrollY;
+  }, { signal });
+  log.addEventListener("click", ({ target }) => {
+    if (target instanceof Element && target.closest("summary")) pinned = false;
+  });
+  const growth = new ResizeObserver(() => pinned && scrollTo(0, page.scrollHeight));
+  growth.observe(chat);
+  signal.addEventListener("abort", () => growth.disconnect());
+  return chat;
 }

@@ -33,6 +33,6 @@ export function signIn(why, done) {
   return h("main", { class: "gate" }, h("form", { class: "card", onsubmit },
     h("img", { src: "/dashboard/icon.svg", alt: "" }),
     h("h1", {}, "Welcome to sbx"),
-    h("p", {}, "Run ", h("code", {}, "sbx console"), " to open this page signed in, or paste an API key. It stays in this tab."),
+    h("p", {}, "Run ", h("code", {}, "sbx console"), " to open this page signed in. Under ", h("code", {}, "sbx serve"), ", paste an API key, which stays in this tab."),
     trouble, field("API key", input), submit));
 }

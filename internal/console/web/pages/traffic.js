@@ -2,7 +2,7 @@ import { button, live, refresh, toast } from "../lib/actions.js";
 import { Failure, get, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { bytes, count } from "../lib/format.js";
-import { card, empty, exact, heading, mono, muted, none, stacked, status, table, when } from "../lib/parts.js";
+import { card, empty, exact, heading, mono, muted, none, shortened, stacked, status, table, when } from "../lib/parts.js";
 
 /** @param {HostLog} row @returns {Promise<Decision>} */
 const decide = (row) => post("/v1/policy/checks", { sandbox: row.sandbox, target: row.host });
@@ -39,7 +39,7 @@ export function traffic(signal) {
   }
 
   return [
-    heading("Traffic", "Every connection that a sandbox tried. Allowing a host opens that host and port, for that sandbox only.", filter),
+    heading("Traffic", "Where sandboxes tried to connect. A host is allowed for one sandbox and port.", filter),
     live(signal, async () => {
       /** @type {[PolicyLog, LogRecord[], Sandbox[]]} */
       const [log, records, sandboxes] = await Promise.all([get("/v1/policy/log?limit=500"), get("/v1/policy/log/records?limit=50"), get("/v1/sandboxes")]);
@@ -62,7 +62,7 @@ export function traffic(signal) {
       /** @type {[string, (row: HostLog) => import("../lib/dom.js").Child, string?][]} */
       const columns = [
         ["Host", (row) => stacked(mono(row.host), exact(row.reason || row.rule)), "wide"],
-        ["Sandbox", (row) => row.sandbox],
+        ["Sandbox", (row) => shortened(row.sandbox)],
         ["Count", (row) => count(row.count), "number"],
         ["Last seen", (row) => when(row.last_seen)],
       ];
@@ -72,7 +72,7 @@ export function traffic(signal) {
         card("Latest requests", recent.length ? table(recent, (r) => String(r.id), [
           ["Request", (r) => mono(`${r.method ?? ""} ${r.target ?? ""}${r.path ?? ""}`.trim()), "wide"],
           ["Verdict", (r) => status(r.verdict)],
-          ["Sandbox", (r) => r.sandbox],
+          ["Sandbox", (r) => shortened(r.sandbox)],
           ["Status", (r) => r.status || muted("—"), "number"],
           ["Received", (r) => bytes(r.bytes_received ?? 0), "number"],
           ["Time", (r) => when(r.time)],
