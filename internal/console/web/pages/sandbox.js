@@ -8,7 +8,7 @@ import { power } from "./sandboxes.js";
 /** @param {string} name */
 function snapshot(name) {
   const input = h("input", { required: true, value: `${name}-${new Date().toISOString().slice(0, 16).replace(/\D/g, "")}` });
-  dialog("Take a snapshot", field("Name", input), "Take snapshot", async () => {
+  dialog("Take a snapshot", [h("p", {}, "It can take a while. Keep this tab open until it is done."), field("Name", input)], "Take snapshot", async () => {
     await lines("POST", box(name) + "/snapshots", { name: input.value });
     toast(`Took the snapshot ${input.value}`);
   });
@@ -58,7 +58,7 @@ export function sandbox(signal, name) {
         ["Memory", s.limits?.memory_bytes ? bytes(s.limits.memory_bytes) : "No limit"],
         ["Upload quota", s.quota_bytes && bytes(s.quota_bytes) || ""],
         ["Memory stores", s.memory?.map((m) => `${m.store} (${m.mode})`).join(", ")],
-        ["Credentials", s.credentials?.map((c) => c.service + (c.stored ? "" : " (not stored)")).join(", ")],
+        ["Credentials", s.credentials?.filter((c) => c.stored).map((c) => c.service).join(", ") || "None stored"],
         ["Expires", s.lifetime?.expires_at && when(s.lifetime.expires_at)],
       ]))),
     ];
