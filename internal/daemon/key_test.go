@@ -30,6 +30,8 @@ var closedRoutes = []string{
 	"DELETE /v1/daemon", "POST /v1/daemon/retire", "POST /v1/daemon/log-levels", "POST /v1/reset", "POST /v1/health", "POST /v1/disk-usage",
 	"POST /v1/templates/list", "POST /v1/templates/save", "POST /v1/templates/remove", "POST /v1/templates/export", "POST " + api.LoadTemplatePath,
 	"POST /v1/install-cache/clear", "DELETE /v1/policy", "PUT /v1/policy/preset",
+	"POST /v1/mcp/servers", "DELETE /v1/mcp/servers/{server}", "POST /v1/mcp/servers/{server}/load", "GET /v1/mcp/servers/{server}/tools",
+	"GET /v1/mcp/servers/{server}/login", "POST /v1/mcp/servers/{server}/login", "PUT /v1/mcp/servers/{server}/login", "DELETE /v1/mcp/servers/{server}/login",
 	"GET /v1/secrets", "POST /v1/secrets", "DELETE /v1/secrets", "POST /v1/proxy-passwords", "DELETE /v1/proxy-passwords",
 	"POST /v1/sandboxes/{name}/consent", "POST /v1/sandboxes/{name}/pages", "POST /v1/sandboxes/{name}/host-run-changes",
 	"GET /v1/sandboxes/{name}/baseline", "PUT /v1/sandboxes/{name}/baseline", "POST /v1/sandboxes/{name}/bucket-write",
