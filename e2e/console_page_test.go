@@ -149,7 +149,6 @@ func (p *webPage) open(address string) { p.do("open "+address, chromedp.Navigate
 
 func (p *webPage) keys(text string) { p.do("type", chromedp.KeyEvent(text)) }
 
-// paste suits the terminal, which takes each of chromedp's keys twice.
 func (p *webPage) paste(text string) {
 	_, err := chromedp.Call(p.ctx, input.InsertText, input.InsertTextParams{Text: text})
 	check(p.t, err)

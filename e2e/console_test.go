@@ -85,7 +85,8 @@ func TestConsoleGovernsAgentsFromABrowser(t *testing.T) {
 	p.press("Open terminal")
 	const terminal = `document.querySelector("iframe")?.contentDocument?.querySelector(".xterm-rows")?.innerText`
 	p.until(terminal + `?.includes("$")`)
-	p.paste("echo in-$SANDBOX_NAME\n")
+	p.paste("echo in-$SANDBOX_NAME")
+	p.keys("\r")
 	p.until(terminal + `.includes("in-shop")`)
 	p.look("sandbox")
 
