@@ -11,6 +11,7 @@ import (
 
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/filecopy"
+	"github.com/sbx/sbx/internal/guest/client"
 	"github.com/sbx/sbx/sandbox"
 )
 
@@ -51,6 +52,8 @@ func (d *daemon) duringCopy(r *http.Request, work func(box *sandbox.Sandbox, pat
 	defer e.sessions.Add(-1)
 	if err = work(e.box, inside); errors.Is(err, fs.ErrNotExist) {
 		return refuse(api.CodeNotFound, "see what is there with: sbx exec "+e.name+" ls FOLDER", "sandbox %s: %v", e.name, err)
+	} else if errors.Is(err, client.ErrQuota) {
+		return invalid(fmt.Errorf("sandbox %s: %w", e.name, err))
 	} else if err != nil {
 		return fmt.Errorf("sandbox %s: %w", e.name, err)
 	}

@@ -16,7 +16,6 @@ import (
 	"github.com/docker/go-units"
 
 	"github.com/sbx/sbx/internal/guest/protocol"
-	"github.com/sbx/sbx/internal/hint"
 )
 
 // measure skips what it cannot read, since a running sandbox keeps changing.
@@ -67,8 +66,8 @@ func withinQuota(quota protocol.Quota) func(path string, size int64) error {
 			return nil
 		}
 		human := func(bytes int64) string { return units.BytesSize(float64(bytes)) }
-		return hint.With(fmt.Errorf("the upload is past the workspace's quota of %s, so none of it was kept: %s is used and %s is left, and it needs at least %s",
-			human(quota.Bytes), human(used.Bytes), human(left), human(added)), "remove some files there, or send less")
+		return &protocol.Error{Code: protocol.CodeQuota, Message: fmt.Sprintf("the upload is past the workspace's quota of %s, so none of it was kept: %s is used and %s is left, and it needs at least %s",
+			human(quota.Bytes), human(used.Bytes), human(left), human(added))}
 	}
 }
 

@@ -20,6 +20,7 @@ var (
 	ErrCommandNotFound = errors.New("command not found")
 	ErrNotExecutable   = errors.New("command is not executable")
 	ErrNoProcess       = errors.New("no such process")
+	ErrQuota           = errors.New("past the quota")
 	// ErrDisconnected says that a call got no answer, so it may or may not have had its effect.
 	ErrDisconnected = errors.New("lost the connection to the sandbox")
 )
@@ -147,6 +148,8 @@ func causeOf(code string) error {
 		return ErrNotExecutable
 	case protocol.CodeNoProcess:
 		return ErrNoProcess
+	case protocol.CodeQuota:
+		return hint.With(ErrQuota, "remove some files there, or send less")
 	case protocol.CodeProcessLimit:
 		return hint.With(errors.New(code), "wait for some to end, or end them all and keep the files: sbx stop SANDBOX")
 	}

@@ -39,6 +39,7 @@ const (
 // Codes of an [Error] that callers tell apart.
 const (
 	CodeNotExist        = "not-exist"
+	CodeQuota           = "quota"
 	CodeCommandNotFound = "command-not-found"
 	CodeNotExecutable   = "not-executable"
 	CodeNoProcess       = "no-process"
