@@ -13,7 +13,6 @@ import (
 	"net/url"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/mcpgateway"
@@ -28,10 +27,6 @@ func (d *daemon) mcpGateway(e *entry) http.Handler {
 		Network: d.mcpNetwork(func() upstream.Variables { return d.shells.of(e.id) }),
 		Servers: func() ([]api.MCPServer, error) { return d.mcpServersOf(e) },
 		Ask: func(ctx context.Context, server api.MCPServer, tool, arguments string) bool {
-			const mostShown = 4000
-			if len(arguments) > mostShown {
-				arguments = fmt.Sprintf("only the start of %d bytes: %s", len(arguments), strings.ToValidUTF8(arguments[:mostShown], ""))
-			}
 			title := fmt.Sprintf("Call %.128s of the MCP server %s", tool, server.Name)
 			if server.Owner != "" {
 				title += " (owner: " + server.Owner + ")"
@@ -68,8 +63,15 @@ func (d *daemon) mcpNetwork(variables func() upstream.Variables) mcpgateway.Netw
 
 // mcpServersOf gives none to a template's build, or to a kit's install commands.
 func (d *daemon) mcpServersOf(e *entry) ([]api.MCPServer, error) {
+	if !e.isReady() {
+		return nil, nil
+	}
+	return d.mcpServersWhenReady(e)
+}
+
+func (d *daemon) mcpServersWhenReady(e *entry) ([]api.MCPServer, error) {
 	registered, err := d.mcp.List()
-	if err != nil || e.hidden || !e.isReady() {
+	if err != nil || e.hidden {
 		return nil, err
 	}
 	record := e.snapshot()
@@ -86,7 +88,7 @@ func (d *daemon) mcpNames(e *entry) (names []string) {
 
 // limitMCP keeps a key out of a sandbox from which it could call the owner's servers.
 func (d *daemon) limitMCP(e *entry) error {
-	servers, err := d.mcpServersOf(e)
+	servers, err := d.mcpServersWhenReady(e)
 	if at := slices.IndexFunc(servers, func(s api.MCPServer) bool { return !s.APIKeys }); at >= 0 {
 		return errClosedToKeys(servers[at].Name)
 	}

@@ -12,11 +12,13 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-
-	"github.com/sbx/sbx/internal/api"
 )
 
-const callTimeout = 30 * time.Minute
+const (
+	callTimeout = 30 * time.Minute
+	// mostShown bounds the arguments in a question.
+	mostShown = 4000
+)
 
 // The outcomes of a call.
 const (
@@ -117,7 +119,7 @@ func (g *Gateway) forward(ctx context.Context, name, tool string, arguments map[
 		arguments = map[string]any{}
 	}
 	if asked := l.server; policyOf(asked, tool) == ask {
-		if !g.ask(ctx, asked, tool, arguments) {
+		if !g.Ask(ctx, asked, tool, show(arguments)) {
 			return nil, refusal("the user did not approve the call")
 		}
 		// The server may have been taken away during the wait.
@@ -145,10 +147,41 @@ func (g *Gateway) forward(ctx context.Context, name, tool string, arguments map[
 	return result, nil
 }
 
-// ask shows the arguments as they will be sent, and not as they came, with repeated keys or odd escapes.
-func (g *Gateway) ask(ctx context.Context, s api.MCPServer, tool string, arguments map[string]any) bool {
-	var shown strings.Builder
-	encoder := json.NewEncoder(&shown)
+// show gives the arguments as they will be sent, and not as they came, with repeated keys or odd
+// escapes. It shortens long strings first, so that a long body does not hide its recipient.
+func show(arguments map[string]any) string {
+	const shortest = 100
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(arguments) == nil && g.Ask(ctx, s, tool, strings.TrimSpace(shown.String()))
+	for longest := mostShown; longest >= shortest; longest = longest * 3 / 4 {
+		text.Reset()
+		_ = encoder.Encode(shorten(arguments, longest)) // they were decoded from JSON
+		if text.Len() <= mostShown {
+			return strings.TrimSpace(text.String())
+		}
+	}
+	return "only the start of the arguments: " + strings.ToValidUTF8(text.String()[:mostShown], "")
+}
+
+func shorten(value any, longest int) any {
+	switch value := value.(type) {
+	case string:
+		if len(value) > longest {
+			return fmt.Sprintf("%s [only the start of %d bytes]", strings.ToValidUTF8(value[:longest], ""), len(value))
+		}
+	case []any:
+		short := make([]any, len(value))
+		for i, item := range value {
+			short[i] = shorten(item, longest)
+		}
+		return short
+	case map[string]any:
+		short := make(map[string]any, len(value))
+		for key, item := range value {
+			short[key] = shorten(item, longest)
+		}
+		return short
+	}
+	return value
 }

@@ -1,8 +1,11 @@
 package mcpgateway
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
+	"io"
 	"log/slog"
 	"net/http"
 	"slices"
@@ -54,6 +57,10 @@ func (g *Gateway) Handler() http.Handler {
 		case <-r.Context().Done():
 			return
 		}
+		if err := readMessage(w, r); err != nil {
+			http.Error(w, "sbx: "+err.Error(), http.StatusBadRequest)
+			return
+		}
 		alive := newKeepAlive(w)
 		defer alive.stop()
 		server := mcp.NewServer(implementation(), &mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{Tools: new(mcp.ToolCapabilities)}})
@@ -78,6 +85,16 @@ func (g *Gateway) Handler() http.Handler {
 			Stateless: true, MaxRequestBodyBytes: maxRequest, DisableLocalhostProtection: true, // identity is the channel
 		}).ServeHTTP(alive, r)
 	})
+}
+
+// readMessage refuses a batch, whose calls the SDK would all run at once, in one slot.
+func readMessage(w http.ResponseWriter, r *http.Request) error {
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequest))
+	if err == nil && bytes.HasPrefix(bytes.TrimSpace(body), []byte("[")) {
+		return errors.New("send one message in each request, and no batch")
+	}
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	return err
 }
 
 // list leaves out a server that fails.

@@ -230,3 +230,26 @@ func TestKeepAliveBeginsTheStream(t *testing.T) {
 	k.tick()
 	wantIn(t, w.Header().Get("Content-Type")+w.Body.String()+"end", "text/event-stream: waiting\n\ndata: 1\n\nend")
 }
+
+func TestBatchIsRefused(t *testing.T) {
+	w := httptest.NewRecorder()
+	r := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/mcp", strings.NewReader(` [{"jsonrpc":"2.0","id":1,"method":"ping"}]`))
+	r.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
+	new(Gateway).Handler().ServeHTTP(w, r)
+	wantIn(t, []any{w.Code, w.Body}, "400", "no batch")
+}
+
+func TestLongArgumentHidesNoOther(t *testing.T) {
+	long := strings.Repeat("é", mostShown)
+	arguments := map[string]any{"body": []any{long}, "to": "<ada>"}
+	wantIn(t, show(arguments), "only the start of 8000 bytes", `"to":"<ada>"`)
+	wantIn(t, arguments, long)
+	wantIn(t, show(map[string]any{"body": long[:3900]}), "!only the start")
+	wantIn(t, show(map[string]any{"many": make([]any, mostShown)}), "only the start of the arguments")
+}
+
+func TestEachLineOfAVariableIsMasked(t *testing.T) {
+	m := newMask(api.MCPServer{})
+	m.learn(credentials{Env: map[string]string{"KEY": "first-line\r\nsecond-line\n"}})
+	wantIn(t, m.text("bad key first-line\n"), "bad key", "!first-line")
+}

@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
-	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -44,7 +43,13 @@ func (m *mask) learn(c credentials) {
 			m.add(strings.SplitN(string(pair), ":", 2)...)
 		}
 	}
-	m.add(slices.Collect(maps.Values(c.Env))...)
+	for _, value := range c.Env {
+		m.add(value)
+		// Output may be cut between the lines of a private key.
+		for line := range strings.Lines(value) {
+			m.add(strings.TrimSpace(line))
+		}
+	}
 	if c.Login != nil {
 		m.add(c.Login.ClientSecret, c.Login.Token.AccessToken, c.Login.Token.RefreshToken)
 	}
@@ -56,13 +61,16 @@ func (m *mask) add(values ...string) {
 	for _, value := range values {
 		if len(value) >= shortestSecret && !slices.Contains(m.secrets, value) {
 			m.secrets = append(m.secrets, value)
-			m.hide = proxy.Mask(m.secrets...)
+			m.hide = nil
 		}
 	}
 }
 
 func (m *mask) text(text string) string {
 	m.mu.Lock()
+	if m.hide == nil {
+		m.hide = proxy.Mask(m.secrets...)
+	}
 	hide := m.hide
 	m.mu.Unlock()
 	return hide(text)
