@@ -324,6 +324,8 @@ type StartRequest struct {
 	Detached bool     `json:"detached,omitempty"`
 	// Strict is as in [CreateRequest].
 	Strict bool `json:"strict,omitempty"`
+	// KeepCut leaves in place what the stop button has cut, for a start that nobody may have meant.
+	KeepCut bool `json:"keep_cut,omitempty"`
 }
 
 // Start starts a sandbox, unless it is running.

@@ -83,7 +83,7 @@ func runSSHProxy(ctx context.Context, a *app, name string) error {
 	}
 	daemon := a.daemon()
 	start := func(report func(sandbox.Progress)) (api.Sandbox, error) {
-		return daemon.Start(ctx, name, api.StartRequest{}, report)
+		return daemon.Start(ctx, name, api.StartRequest{KeepCut: true}, report) // editors reconnect by themselves
 	}
 	box, err := a.withProgress(true, start)
 	if api.HasCode(err, api.CodeNotFound) {

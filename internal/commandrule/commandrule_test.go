@@ -33,10 +33,11 @@ func TestDenyFindsACommandWhereverItIsWritten(t *testing.T) {
 		"echo `git push`", "if true; then git push; fi", "f() { git push; }", "export A=$(git push)", "cat <<E\n$(git push)\nE", "diff <(git push) a",
 		"sudo -u root env A=1 timeout -s KILL 5 git push", "time git push", "xargs -n 1 git push", "eval git push", "bash -o pipefail -ec 'git push'",
 		`sh -c 'exec "$SHELL" -c "$1"' sh 'git push'`, `sh -c '"$@"' sh git push`, "rm -rf /", "/opt/a/b --now", "git \\\npush",
+		"sudo -Eu root git push", "sudo -uroot git push", "xargs -0rn 1 git push", strings.Repeat("a;", maxCommands+1),
 		"echo 'open", strings.Repeat("eval ", 20)+"ls", strings.Repeat("a", maxScript+1))
 	wantAll(t, set, true,
 		"", "git pushed", "echo git push", "git commit -m 'git push'", "# git push", "cat <<'E'\n$(git push)\nE", "rm -rf /tmp/a", "b --now",
-		"command -v git push", "sh script git push", `sh -c '"$@"' sh`)
+		"command -v git push", "sh script git push", `sh -c '"$@"' sh`, strings.Repeat("a;", maxCommands))
 	wantAll(t, Set{}, true, "echo 'open")
 }
 

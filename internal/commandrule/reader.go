@@ -16,6 +16,8 @@ const (
 	maxScript = 128 << 10
 	// maxDepth bounds shells and wrappers within each other, and maxText all the words that they come to.
 	maxDepth, maxText = 16, 16 << 20
+	// maxCommands bounds the work of matching, since each meets every rule.
+	maxCommands = 10_000
 	// unknown stands for text that only running the script would give.
 	unknown = "$_"
 )
@@ -39,6 +41,8 @@ func (r *reader) spend(length int) bool {
 func (r *reader) words(words []string, depth int) {
 	if depth > maxDepth {
 		r.unread = fmt.Sprintf("it nests more than %d shells and wrappers", maxDepth)
+	} else if len(r.found) >= maxCommands && len(words) > 0 {
+		r.unread = fmt.Sprintf("it holds more than %d commands", maxCommands)
 	}
 	if len(words) == 0 || r.unread != "" {
 		return
@@ -91,7 +95,7 @@ func wrapped(program string, words []string) []string {
 		switch word := words[i]; {
 		case program == "command" && strings.EqualFold(word, "-v"): // it only looks the name up
 			return nil
-		case slices.Contains(strings.Fields(valued), word):
+		case takesNext(strings.Fields(valued), word):
 			i++
 		case strings.HasPrefix(word, "-") || strings.Contains(word, "="):
 		case operands > 0:
@@ -101,6 +105,19 @@ func wrapped(program string, words []string) []string {
 		}
 	}
 	return nil
+}
+
+// takesNext also reads letters that share a dash: -Eu takes the next word, and -uroot has its value.
+func takesNext(valued []string, word string) bool {
+	if !strings.HasPrefix(word, "-") || strings.HasPrefix(word, "--") {
+		return slices.Contains(valued, word)
+	}
+	for i := 1; i < len(word); i++ {
+		if slices.Contains(valued, "-"+word[i:i+1]) {
+			return i == len(word)-1
+		}
+	}
+	return false
 }
 
 func (r *reader) script(script string, arguments []string, depth int) {

@@ -73,6 +73,9 @@ func (d *daemon) editCommandRules(ctx context.Context, change func([]commandrule
 	d.commands.editing.Lock()
 	defer d.commands.editing.Unlock()
 	rules, err := change(d.commandRulesIn(nil))
+	if err == nil && len(rules) > maxCommandRules {
+		err = refuse(api.CodeInvalid, "remove some with: sbx policy rm command", "the limit of %d command rules is reached", maxCommandRules)
+	}
 	if err == nil {
 		err = d.store.SetDocument(ctx, commandsDocument, rules)
 	}
@@ -110,9 +113,6 @@ func (d *daemon) addCommandRule(r *http.Request, request api.CommandRuleRequest)
 				return rules, nil
 			}
 		}
-		if len(rules) >= maxCommandRules {
-			return nil, refuse(api.CodeInvalid, "remove some with: sbx policy rm command", "the limit of %d command rules is reached", maxCommandRules)
-		}
 		return append(rules, added), nil
 	})
 	if err == nil {
@@ -137,6 +137,19 @@ func (d *daemon) removeCommandRule(r *http.Request) (removed commandrule.Rule, e
 		d.auditCommandRule(ctx, "removed", removed)
 	}
 	return removed, err
+}
+
+// copyCommandRules keeps a fork from being a way round its source's rules.
+func (d *daemon) copyCommandRules(ctx context.Context, from, to *entry) error {
+	return d.editCommandRules(ctx, func(rules []commandrule.Rule) ([]commandrule.Rule, error) {
+		for _, rule := range slices.Clone(rules) {
+			if rule.SandboxID == from.id {
+				rule.ID, rule.SandboxID, rule.Sandbox = uuid.NewString()[:8], to.id, to.name
+				rules = append(rules, rule)
+			}
+		}
+		return rules, nil
+	})
 }
 
 func (d *daemon) clearCommandRules(ctx context.Context) error {

@@ -55,6 +55,9 @@ func (d *daemon) fork(ctx context.Context, e *entry, c checkedRequest, report fu
 	if err := d.copyRules(ctx, source, e); err != nil {
 		return err
 	}
+	if err := d.copyCommandRules(ctx, source, e); err != nil {
+		return err
+	}
 	if err := d.secrets.CopyScope(source.id, e.id); err != nil {
 		return err
 	}

@@ -163,6 +163,9 @@ func (d *daemon) stopAll(r *http.Request) (api.Halted, error) {
 	stopping.Wait()
 	slices.Sort(result.Stopped)
 	if failed != nil {
+		for _, name := range slices.Sorted(maps.Keys(result.Failed)) { // an error carries no result
+			failed = errors.Join(failed, fmt.Errorf("sandbox %s could not be stopped: %s", name, result.Failed[name]))
+		}
 		return result, refuse(api.CodeFailed, "see what still runs with `sbx ls`, and run this again", "all egress is cut, and %d sandboxes were stopped, but: %v", len(result.Stopped), failed)
 	}
 	return result, nil

@@ -167,8 +167,10 @@ func (d *daemon) startSandbox(r *http.Request, request api.StartRequest, report 
 	if err != nil {
 		return api.Sandbox{}, err
 	}
-	if err := d.liftHalt(r.Context(), e); err != nil {
-		return api.Sandbox{}, err
+	if !request.KeepCut {
+		if err := d.liftHalt(r.Context(), e); err != nil {
+			return api.Sandbox{}, err
+		}
 	}
 	d.shells.note(e.id, callerVariables(r), true)
 	if err := e.box.Start(r.Context()); err != nil {
