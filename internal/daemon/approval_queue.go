@@ -137,7 +137,7 @@ func (d *daemon) watchApprovals(ctx context.Context) {
 
 func (d *daemon) auditApproval(ctx context.Context, a api.Approval, action, detail string) {
 	e, _ := d.sandboxes.find(a.SandboxID) // a memory change outlives its sandbox
-	d.audited(ctx, e, timeline.Record{Kind: timeline.Approval, Action: action, Subject: a.Kind + " " + a.Subject, Detail: detail})
+	d.audited(ctx, e, timeline.Record{Sandbox: a.Sandbox, SandboxID: a.SandboxID, Kind: timeline.Approval, Action: action, Subject: a.Kind + " " + a.Subject, Detail: detail})
 }
 
 func (d *daemon) auditAnswer(ctx context.Context, a api.Approval, denial string) {

@@ -127,5 +127,5 @@ func (d sessionGovernor) ToolAnswered(ctx context.Context, sandbox, sessionID st
 	if answer.Result == "allow" {
 		action = "allowed"
 	}
-	d.auditApproval(ctx, d.toolApproval(sandbox, sessionID, answer.ToolUseID), action, fmt.Sprintf("%.500s", answer.DenyMessage))
+	d.auditApproval(ctx, d.toolApproval(sandbox, sessionID, answer.ToolUseID), action, answer.DenyMessage)
 }

@@ -60,6 +60,10 @@ func Classify(host string, r *http.Request) (Endpoint, bool) {
 	}
 	switch {
 	case !IsModelHost(host):
+	case !upgrade && ends("/embeddings"): // Azure and Copilot have no /v1 before these two
+		return Endpoint{API: OpenAI, Operation: "embeddings"}, true
+	case !upgrade && ends("/completions"):
+		return Endpoint{API: OpenAI, Operation: "text_completion"}, true
 	case ends("/messages/batches"):
 		return Endpoint{API: Anthropic, Uncountable: true}, true
 	case ends("/v1/batches", "/v1/realtime", "/realtime/calls"):

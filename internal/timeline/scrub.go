@@ -44,12 +44,24 @@ func spellings(values []string) (forms []string) {
 		if len(value) < shortestSecret {
 			continue
 		}
-		quoted, _ := json.Marshal(value) // a string cannot fail
-		forms = append(forms, value, string(quoted[1:len(quoted)-1]), strings.ReplaceAll(value, `'`, `'\''`),
-			url.QueryEscape(value), base64.RawStdEncoding.EncodeToString([]byte(value)))
+		for _, form := range []string{value, inJSON(value, true), inJSON(value, false)} {
+			forms = append(forms, form, strings.ReplaceAll(form, `'`, `'\''`))
+		}
+		escaped, encode := url.QueryEscape(value), base64.RawStdEncoding.EncodeToString
+		// `echo VALUE | base64` adds a newline, which changes the last character.
+		forms = append(forms, escaped, strings.ReplaceAll(escaped, "+", "%20"), url.PathEscape(value), encode([]byte(value)), encode([]byte(value+"\n")))
 	}
 	slices.Sort(forms)
 	return slices.Compact(forms)
+}
+
+// inJSON leaves out the quotes. Go escapes <, > and &, and most other writers do not.
+func inJSON(value string, escapeHTML bool) string {
+	var quoted strings.Builder
+	encoder := json.NewEncoder(&quoted)
+	encoder.SetEscapeHTML(escapeHTML)
+	_ = encoder.Encode(value) // a string cannot fail
+	return quoted.String()[1 : quoted.Len()-len("\"\n")]
 }
 
 // scrub marks before it replaces, since secrets may overlap.
@@ -71,6 +83,14 @@ func scrub(text string, secrets []string) string {
 		}
 		if len(text) == maxUnscrubbed { // it may have been cut inside one
 			hide(len(text)-len(secret), len(text))
+		}
+		if start, shortened := strings.CutSuffix(text, "…"); shortened { // so may one that the caller cut
+			for n := min(len(secret), len(start)); n >= shortestSecret; n-- {
+				if strings.HasSuffix(start, secret[:n]) {
+					hide(len(start)-n, len(start))
+					break
+				}
+			}
 		}
 	}
 	var kept strings.Builder

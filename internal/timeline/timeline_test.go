@@ -253,6 +253,23 @@ func TestSecretsStayOut(t *testing.T) {
 	}
 }
 
+func TestASecretIsFoundCutShortOrInOtherSpellings(t *testing.T) {
+	known := spellings([]string{`it's "a&b" key`})
+	for text, want := range map[string]string{
+		`run it's "a&b" k…`:          `run [secret]…`,
+		`run it…`:                    `run it…`,
+		`it's \"a&b\" key`:           redacted,
+		`'it'\''s \"a&b\" key'`:      `'[secret]'`,
+		`it's \"a\u0026b\" key`:      redacted,
+		`it%27s%20%22a%26b%22%20key`: redacted,
+		`aXQncyAiYSZiIiBrZXkK`:       redacted,
+	} {
+		if got := scrub(text, known); got != want {
+			t.Errorf("%s became %s", text, got)
+		}
+	}
+}
+
 func FuzzClean(f *testing.F) {
 	f.Add("a\xff\x00", "aaab", "aab")
 	f.Fuzz(func(t *testing.T, before, value, after string) {
