@@ -28,6 +28,7 @@ func (d *daemon) openTimeline() (closeIt func()) {
 	warn := func(err error) { d.log.Error("cannot store audit records", "error", err) }
 	d.timeline = timeline.New(timeline.Options{
 		Folder: d.home.TimelineFolder(), Secrets: (&secretReader{d: d}).values, Wrote: d.newRecords.ring, Failed: warn,
+		HasRoom: func(bytes uint64) bool { return d.freeSpace() >= bytes+reserveSize }, // the reserve is for `sbx rm`
 		Retention: func() timeline.Retention { // with unreadable settings, nothing is removed
 			return timeline.Retention{
 				Records: setting(d, (*settings.Settings).Int, settings.AuditRetentionRecords),

@@ -15,6 +15,8 @@ const (
 	// batchDelay is how long records gather before a write, and so what a crash can lose.
 	batchDelay = 250 * time.Millisecond
 	retryDelay = 2 * time.Second
+	// backlogBytes is the size of a write past which it asks for room first.
+	backlogBytes = 256 << 10
 )
 
 // Options describe a timeline. The functions are called in the background.
@@ -25,6 +27,8 @@ type Options struct {
 	// Secrets returns the values to keep out of commands and calls. After an
 	// error, their arguments are withheld.
 	Secrets func() ([]string, error)
+	// HasRoom, if set, can hold back a backlog, which would take all that is freed on a full disk.
+	HasRoom func(bytes uint64) bool
 	// Wrote follows each write, and Failed the first of a run of failures.
 	Wrote  func()
 	Failed func(error)
@@ -102,8 +106,13 @@ func (l *Log) flush(all bool) error {
 	defer l.writing.Unlock()
 	batch, lost := l.prepare(all), l.queue.losses()
 	var rows []row
+	var size uint64
 	for _, next := range batch {
 		rows = append(rows, next.row)
+		size += 2 * uint64(recordOverhead+len(next.Subject)+len(next.Detail)) // once in SQLite's log, and once in its file
+	}
+	if size > backlogBytes && l.options.HasRoom != nil && !l.options.HasRoom(size) {
+		return l.explain("write", errors.New("the disk is all but full"))
 	}
 	for i, count := range lost {
 		if count > 0 {

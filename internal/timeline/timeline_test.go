@@ -227,6 +227,22 @@ func TestRecordsOutlastAFailingDisk(t *testing.T) {
 	}
 }
 
+func TestABacklogWaitsForRoom(t *testing.T) {
+	r, hasRoom := newRig(t), false
+	r.options.HasRoom = func(uint64) bool { return hasRoom }
+	r.fill(4)
+	const backlog = backlogBytes / recordOverhead
+	for range backlog {
+		r.Add(Record{Action: "kept"})
+	}
+	if r.Flush() == nil {
+		t.Fatal("the backlog took the last of the disk")
+	}
+	if hasRoom = true; len(r.having("kept")) != backlog {
+		t.Error("records were lost")
+	}
+}
+
 func TestQueries(t *testing.T) {
 	r := newRig(t)
 	r.fill(pageSize + 1)
