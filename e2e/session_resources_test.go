@@ -1,3 +1,4 @@
+//nolint:bodyclose // request closes each when the test ends
 package e2e
 
 import (

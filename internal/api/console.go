@@ -5,9 +5,10 @@ import "time"
 const (
 	// ConsoleHeader marks the requests that `sbx console` passes on.
 	ConsoleHeader = "Sbx-Console"
-	// TerminalProtocol is the WebSocket subprotocol of a terminal. A second one
-	// may be KeyProtocol, followed by the API key in unpadded base64url.
-	TerminalProtocol, KeyProtocol = "sbx-terminal", "sbx-key."
+	// TerminalProtocol is the WebSocket subprotocol of a terminal.
+	TerminalProtocol = "sbx-terminal"
+	// KeyProtocol, followed by the API key in unpadded base64url, may be a second one.
+	KeyProtocol = "sbx-key."
 )
 
 // SecretName is all that a key or the console learns of a secret.

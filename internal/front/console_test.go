@@ -1,3 +1,4 @@
+//nolint:bodyclose // expect closes each
 package front
 
 import (

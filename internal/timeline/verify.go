@@ -22,9 +22,7 @@ func (l *Log) Verify(ctx context.Context, head string) (Verdict, error) {
 	}
 	defer func() { _ = tx.Rollback() }()
 	c := checker{ends: ends, Verdict: Verdict{Head: ends.Last.Hash, Problems: []string{}}}
-	for i, cut := range ends.Cuts {
-		c.latest[i] = cut
-	}
+	c.latest = ends.Cuts
 	hasHead := head == ""
 	err = scan(ctx, tx, `ORDER BY id`, nil, func(r row) {
 		c.check(r)

@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 
 	"github.com/sbx/sbx/internal/cli"
-	"github.com/sbx/sbx/internal/managed"
 	"github.com/sbx/sbx/internal/daemon"
+	"github.com/sbx/sbx/internal/managed"
 	"github.com/sbx/sbx/internal/manual"
 )
 
