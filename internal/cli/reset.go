@@ -18,8 +18,8 @@ func newResetCommand(a *app) *cobra.Command {
 		Use:   "reset",
 		Short: "Remove every sandbox, saved template, rule and secret, and stop the daemon",
 		Long: `Remove every sandbox, saved template, rule and secret, with the logs and caches, and stop
-the daemon. Workspaces, snapshots, artifacts, memory stores, settings, backups and the
-engine's other images are kept.`,
+the daemon. The API's agents, sessions, deployments and vaults go too. Workspaces, snapshots,
+artifacts, memory stores, settings, backups and the engine's other images are kept.`,
 		Example: "  sbx reset\n  sbx reset -f --preserve-secrets",
 		Args:    arguments(0, 0),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return runReset(cmd.Context(), a, force, preserveSecrets) },

@@ -64,11 +64,24 @@ func (d *daemon) reset(r *http.Request, request api.ResetRequest) (result api.Re
 		leave("the secrets", err)
 		leave("the MCP servers", os.RemoveAll(d.home.MCPServersFile()))
 		leave("the API keys", os.RemoveAll(d.home.APIKeysFile()))
+	} else {
+		leave("the vaults' secrets", d.removeScopedSecrets())
 	}
 	leave("the rules", d.store.Reset(ctx, homeIDFact))
 	d.wasReset.Store(true)
 	d.shutdown()
 	return result, nil
+}
+
+// removeScopedSecrets is for those of vaults, sessions and deployments, which nothing would name any more.
+func (d *daemon) removeScopedSecrets() error {
+	entries, err := d.secrets.List()
+	for _, stored := range entries {
+		if stored.Scope != "" && uuid.Validate(stored.Scope) != nil {
+			err = errors.Join(err, d.secrets.DeleteScope(stored.Scope))
+		}
+	}
+	return err
 }
 
 // removeUnrecorded clears what bears this home's label, as after the state was restored from a backup.
