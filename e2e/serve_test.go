@@ -92,7 +92,7 @@ func TestServeLetsAProgramDriveSandboxesAndNoMore(t *testing.T) {
 	u.must("daemon", "stop")
 	eventually(t, "a daemon, with no request", func() bool { return strings.Contains(u.run("daemon", "status").stdout, "Status: running") })
 
-	u.create("mine")
+	u.must("create", u.smallKit(), ".", "--name", "mine") // small, for its snapshots
 	_, err = c.Exec(ctx, "mine", client.Command{Args: []string{"true"}})
 	forbidden(err, "api.allowedMounts")
 	_, err = c.Create(ctx, client.NewSandbox{Name: "copy", Fork: "mine"})
@@ -137,7 +137,7 @@ func TestServeLetsAProgramDriveSandboxesAndNoMore(t *testing.T) {
 	check(t, c.RemoveSnapshot(ctx, "private"))
 	read(do("DELETE", "/v1/sessions/"+session.ID, ""))
 
-	saved, err := c.CreateSnapshot(ctx, "job", "saved")
+	saved, err := c.CreateSnapshot(ctx, "mine", "saved")
 	check(t, err)
 	check(t, c.RemoveSnapshot(ctx, saved.Name))
 	check(t, c.Remove(ctx, "job", false))

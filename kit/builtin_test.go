@@ -195,6 +195,7 @@ func TestClaudeMergesItsSettings(t *testing.T) {
 			write(t, home, ".claude/settings.json", "{broken")
 			install()
 			checkJSON(t, home+"/.claude.json", `{"theme": "light", "hasCompletedOnboarding": true,
+				"mcpServers": {"mcp-gateway": {"type": "http", "url": "http://mcp-gateway.docker.internal/mcp"}},
 				"projects": {"/old": {}, "/my \"café\"": {"hasTrustDialogAccepted": true}},
 				"customApiKeyResponses": {"approved": ["mine", "proxy-managed"]}}`)
 			if kept, _ := os.ReadFile(home + "/.claude/settings.json"); string(kept) != "{broken" {
@@ -227,9 +228,11 @@ func TestAgentsKeepTheirUsersSettings(t *testing.T) {
 		{"devin", ".local/share/devin/credentials.toml", "mine", "mine"},
 		{"droid", ".factory/AGENTS.md", "mine", "mine"},
 		{"gemini", ".gemini/settings.json", `{"general": 1, "privacy": 2, "security": {"auth": {"selectedType": "mine"}}}`,
-			`{"general": 1, "privacy": 2, "security": {"auth": {"selectedType": "mine"}, "folderTrust": {"enabled": false}}}`},
+			`{"general": 1, "privacy": 2, "security": {"auth": {"selectedType": "mine"}, "folderTrust": {"enabled": false}},
+			"mcpServers": {"mcp-gateway": {"httpUrl": "http://mcp-gateway.docker.internal/mcp"}}}`},
 		{"kiro", ".kiro/settings/cli.json", `{"app.disableAutoupdates": false}`, `{"app.disableAutoupdates": false, "chat.disableTrustAllConfirmation": true}`},
-		{"opencode", ".config/opencode/opencode.json", `{"model": "mine"}`, `{"model": "mine", "autoupdate": false}`},
+		{"opencode", ".config/opencode/opencode.json", `{"model": "mine"}`,
+			`{"model": "mine", "autoupdate": false, "mcp": {"mcp-gateway": {"type": "remote", "url": "http://mcp-gateway.docker.internal/mcp"}}}`},
 	} {
 		t.Run(c.file, func(t *testing.T) {
 			home := t.TempDir()

@@ -33,6 +33,10 @@ func check(t *testing.T, err error) {
 	}
 }
 
+type noSandboxes struct{ managed.Sandboxes }
+
+func (noSandboxes) Names() []string { return nil }
+
 func newBench(t *testing.T) *bench {
 	state := t.TempDir()
 	service, err := managed.Open(t.Context(), managed.Host{
@@ -44,7 +48,8 @@ func newBench(t *testing.T) *bench {
 			return kit.Compose(kits, kit.ComposeOptions{Args: args})
 		},
 		Secrets:        secret.Open(secret.Options{Folder: filepath.Join(state, "secrets"), HomeID: "test", Preferred: func() string { return "file" }}),
-		SecretsChanged: func() {},
+		SecretsChanged: func() {}, Sandboxes: noSandboxes{},
+		CheckSentKit: func(context.Context, kit.Source) error { return nil },
 	})
 	check(t, err)
 	mux := http.NewServeMux()

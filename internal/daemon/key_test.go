@@ -16,6 +16,7 @@ import (
 
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/managed"
+	"github.com/sbx/sbx/internal/mcpgateway"
 	"github.com/sbx/sbx/internal/openapi/openapitest"
 	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/internal/store"
@@ -198,6 +199,7 @@ func TestKeyCannotLoosenTheOwnersRules(t *testing.T) {
 
 func TestSandboxWithAPowerIsClosedToKeys(t *testing.T) {
 	d := &daemon{settings: settings.NewWatcher(filepath.Join(t.TempDir(), "settings.json")), rules: new(ruleBook)}
+	d.mcp = mcpgateway.NewRegistry(filepath.Join(t.TempDir(), "mcp-servers.json"), nil)
 	d.rules.current.Store(&store.Policy{Rules: []store.Rule{{SandboxID: "ruled", Rule: policy.Rule{Effect: policy.Allow, Resources: []string{"localhost:80"}}}}})
 	ctx := asKey(t.Context(), "ci")
 	for i, give := range []func(*entry, *sandbox.Instance){

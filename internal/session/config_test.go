@@ -31,7 +31,7 @@ func TestCommands(t *testing.T) {
 	config := Config{Model: "m", System: "a\"\x7f", Builtin: map[string]Policy{"bash": Ask, "read": Allow}}
 	for program, wanted := range map[string][]string{
 		"/bin/claude --dangerously-skip-permissions": {"/bin/claude --print ", " --tools=Bash,Read ", `"allow":["Read"],"ask":["Bash"]`, " --model=m --resume=c "},
-		"codex":    {`codex exec --json --skip-git-repo-check -c model="m" -c developer_instructions="a\"\u007f" resume c -`},
+		"codex":    {`codex exec --json --skip-git-repo-check -c model="m" -c developer_instructions="a\"\u007f" -c mcp_servers={mcp-gateway={enabled=false,`, ` resume c -`},
 		"other -x": {"other -x SBX_MODEL=m SBX_SYSTEM_PROMPT=a"},
 	} {
 		setup := Setup{Command: strings.Fields(program), Config: config}
