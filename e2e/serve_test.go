@@ -127,7 +127,14 @@ func TestServeLetsAProgramDriveSandboxesAndNoMore(t *testing.T) {
 	post := func(path, body string) object { return decode[object](t, read(do("POST", path, body))) }
 	session := post("/v1/sessions", fmt.Sprintf(`{"agent": %q, "environment_id": %q}`,
 		post("/v1/agents", `{"name": "a", "model": "m", "kits": ["shell"]}`).ID, post("/v1/environments", `{"name": "e"}`).ID))
-	eventually(t, "a mount in the session's sandbox", func() bool { return u.run("mount", fmt.Sprint(session.Sandbox), u.work).code == 0 })
+	eventually(t, "the session's sandbox", func() bool { return len(u.sandboxes()) == 3 })
+	eventually(t, "a mount in it", func() bool {
+		mounted := u.run("mount", fmt.Sprint(session.Sandbox), u.work) // refused while the sandbox is being set up
+		if mounted.code != 0 {
+			t.Log(mounted)
+		}
+		return mounted.code == 0
+	})
 	_, err = do("POST", "/v1/sessions/"+session.ID+"/events", `{"events": [{"type": "user.message", "content": [{"type": "text", "text": "ls"}]}]}`)
 	contains(t, fmt.Sprint(err), "api.allowedMounts")
 	contains(t, read(do("GET", "/v1/sessions/"+session.ID, "")), session.ID)

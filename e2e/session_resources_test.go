@@ -31,7 +31,8 @@ func (s service) upload(name, content string) (id string) {
 // prints has a script's output come as one message.
 func (c *talk) prints(script, want string) {
 	c.t.Helper()
-	c.turn("echo \"<$( {\n"+script+"\n} 2>&1)>\"", "<"+want+">", "end_turn")
+	// One write, since output streams in the pieces that it is read in.
+	c.turn("echo \"<$( {\n"+script+"\n} 2>&1)>\" >/tmp/said; cat /tmp/said", "<"+want+">", "end_turn")
 }
 
 func TestSessionHasFilesAndNotesAndOutlivesItsDaemon(t *testing.T) {

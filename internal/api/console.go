@@ -7,7 +7,7 @@ const (
 	ConsoleHeader = "Sbx-Console"
 	// TerminalProtocol is the WebSocket subprotocol of a terminal.
 	TerminalProtocol = "sbx-terminal"
-	// KeyProtocol, followed by the API key in unpadded base64url, may be a second one.
+	// KeyProtocol begins a second one, whose rest is the API key in unpadded base64url.
 	KeyProtocol = "sbx-key."
 )
 

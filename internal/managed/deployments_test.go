@@ -39,10 +39,12 @@ func TestMissedRunsAreNotReplayed(t *testing.T) {
 	r.wantRuns("")
 	r.advance(50 * time.Minute)
 	r.endTurn(r.wantRuns("running[running]"), "")
+	r.wantRuns("succeeded[succeeded]") // before the clock passes its time limit
 	r.must("POST"+path+"/pause", nil)
 	r.advance(time.Hour)
 	r.must("POST"+path+"/run", nil)
 	r.endTurn(r.wantRuns("succeeded[succeeded]running[running]"), "")
+	r.wantRuns("succeeded[succeeded]succeeded[succeeded]")
 
 	archived := r.must("POST"+path+"/archive", nil)
 	wantText(t, []any{archived["status"], archived["schedule"].(object)["upcoming_runs_at"]}, "[active []]")

@@ -142,13 +142,11 @@ func (s *Service) makeSandbox(ctx context.Context, id string) error {
 		err = s.host.Sandboxes.Create(ctx, spec)
 	}
 	if err == nil {
-		err = s.furnish(ctx, record)
-	}
-	if err == nil {
 		_, err = s.sessions().change(ctx, id, func(record *storedSession) error { record.HasSandbox = true; return nil })
 	}
-	if err == nil {
-		_ = s.placeResources(ctx, id) // a turn tries again, and reports
+	// A turn tries these again, and reports. The owner may be replacing the container just now.
+	if err == nil && s.furnish(ctx, record) == nil {
+		_ = s.placeResources(ctx, id)
 	}
 	return err
 }

@@ -117,13 +117,11 @@ func TestAnEndedSessionHoldsNothing(t *testing.T) {
 			r.wantHeld(0, 0)
 		}
 	}
-	for _, step := range []string{"create", foldersScript} {
-		r.boxes.on(step, func(context.Context) error { return errors.New("the disk is full") })
-		_, path := r.begin(withRepository())
-		r.awaitEvent(path, "could not be made: the disk is full")
-		r.wantHeld(0, 0)
-		r.refused("POST"+r.firstResource(path), object{"authorization_token": "new"}, http.StatusBadRequest, "has ended")
-	}
+	r.boxes.on("create", func(context.Context) error { return errors.New("the disk is full") })
+	_, failed := r.begin(withRepository())
+	r.awaitEvent(failed, "could not be made: the disk is full")
+	r.wantHeld(0, 0)
+	r.refused("POST"+r.firstResource(failed), object{"authorization_token": "new"}, http.StatusBadRequest, "has ended")
 	r.boxes.on("", nil)
 
 	id, path := r.begin(withRepository())

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/sbx/sbx/internal/atomicfile"
 	"github.com/sbx/sbx/internal/hint"
 )
 
@@ -53,6 +55,9 @@ type Log struct {
 // New touches no file yet. The caller must close the log, once.
 func New(options Options) *Log {
 	l := &Log{options: options, wake: make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan struct{})}
+	for _, draft := range atomicfile.Drafts(options.Folder) {
+		_ = os.Remove(draft) // a killed daemon left it, and the next one tries again
+	}
 	go l.run()
 	return l
 }
