@@ -18,5 +18,7 @@ elif [ ! -x "$linter" ]; then
 		GOBIN=$folder/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$version"
 	fi
 fi
+# Cached findings name files by their full path, so another checkout must not get them.
+export GOLANGCI_LINT_CACHE=$PWD/bin/.lint-cache
 # With the flags of `make build`, the linter reuses what that has compiled.
 CGO_ENABLED=0 GOFLAGS="${GOFLAGS:-} -trimpath" exec "$linter" run --allow-parallel-runners "$@"
