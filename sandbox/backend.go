@@ -125,7 +125,7 @@ type Engine struct {
 	SharesSockets bool `json:"shares_sockets"`
 	// Ownership says how file owners on this host appear in an instance.
 	Ownership Ownership `json:"ownership"`
-	// MemoryBytes is the memory of the engine's machine.
+	// MemoryBytes is the memory of the engine's machine. At 0, sandboxes get no default limit.
 	MemoryBytes int64 `json:"memory_bytes"`
 }
 
@@ -206,7 +206,12 @@ type Mount struct {
 	CloneAt string `json:"clone_at,omitempty"`
 	// Extra, on the first mount, leaves [DefaultWorkspace] the working directory.
 	Extra bool `json:"extra,omitempty"`
+	// Sent says that the sandbox got a copy of Source, which is only a name here.
+	Sent bool `json:"sent,omitempty"`
 }
+
+// IsShared reports whether the instance sees the host's own files.
+func (m Mount) IsShared() bool { return !m.Sent }
 
 // Volume is storage that belongs to a sandbox rather than to its instance.
 type Volume struct {

@@ -3,19 +3,20 @@ package api
 import (
 	"context"
 	"net/http"
-
-	"github.com/sbx/sbx/sandbox/docker"
 )
 
 // HealthRequest asks the daemon to look itself over.
 type HealthRequest struct {
-	// Engine, if set, is searched for leftovers, beside the sandboxes' own engines.
-	Engine *docker.Endpoint `json:"engine,omitempty"`
+	// Caller, if set, has its back end tried, and searched for leftovers, beside the sandboxes' own engines.
+	Caller *Caller `json:"caller,omitempty"`
 }
 
 // Health is what only the daemon can tell `sbx diagnose`. It holds no secret.
 type Health struct {
-	Sandboxes []SandboxHealth `json:"sandboxes"`
+	// Address is that of the caller's back end, unless BackendError says why it cannot be used.
+	Address      string          `json:"address,omitempty"`
+	BackendError *Error          `json:"backend_error,omitempty"`
+	Sandboxes    []SandboxHealth `json:"sandboxes"`
 	// Leftovers are on an engine or in the state folder, and not in the database.
 	Leftovers []Leftover `json:"leftovers,omitempty"`
 	// Unfinished names the sandboxes whose removal is still to be completed.
@@ -36,10 +37,11 @@ type SandboxHealth struct {
 // Leftover is what remains of a sandbox that the database does not know.
 type Leftover struct {
 	ID string `json:"id"`
-	// Name and Engine are set if an engine has it under this home's label.
-	Name   string `json:"name,omitempty"`
-	Engine string `json:"engine,omitempty"`
-	Folder string `json:"folder,omitempty"`
+	// Name, Backend and Engine, which describes the place, are set if a back end has it under this home's label.
+	Backend string `json:"backend,omitempty"`
+	Name    string `json:"name,omitempty"`
+	Engine  string `json:"engine,omitempty"`
+	Folder  string `json:"folder,omitempty"`
 }
 
 // SecretHealth says whether the stored secrets can be read.

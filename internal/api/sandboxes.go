@@ -8,8 +8,11 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/sbx/sbx/internal/hint"
 	"github.com/sbx/sbx/internal/memory"
+	"github.com/sbx/sbx/internal/placement"
 	"github.com/sbx/sbx/internal/registryauth"
+	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/internal/snapshot"
 	"github.com/sbx/sbx/internal/stream"
 	"github.com/sbx/sbx/internal/template"
@@ -21,6 +24,10 @@ import (
 // Caller carries what the daemon would otherwise take from its own environment.
 type Caller struct {
 	Engine docker.Endpoint `json:"engine"`
+	// NoEngine says why Engine is empty. Only Docker's back end needs one.
+	NoEngine *Error `json:"no_engine,omitempty"`
+	// Cluster says where the caller's kubectl would look.
+	Cluster placement.Cluster `json:"cluster,omitzero"`
 	// Overrides holds the caller's variables that override settings.
 	Overrides map[string]string   `json:"overrides,omitempty"`
 	Host      template.HostConfig `json:"host"`
@@ -28,6 +35,16 @@ type Caller struct {
 	UserHome string `json:"user_home,omitempty"`
 	// DockerLogins is asked for an image's login when sbx has none.
 	DockerLogins registryauth.DockerStore `json:"docker_logins,omitzero"`
+}
+
+// DescribeCaller fills in where an environment's sandboxes go.
+func DescribeCaller(getenv func(string) string) Caller {
+	engine, err := docker.Resolve(getenv)
+	caller := Caller{Engine: engine, Cluster: placement.FindCluster(getenv), Overrides: settings.Overrides(getenv), UserHome: getenv("HOME")}
+	if err != nil {
+		caller.NoEngine = &Error{Code: CodeInvalid, Message: err.Error(), Next: hint.Of(err)}
+	}
+	return caller
 }
 
 // CreateRequest asks for a new sandbox.
@@ -51,7 +68,9 @@ type CreateRequest struct {
 	Publish []string `json:"publish,omitempty"`
 	// Template replaces the kit's image.
 	Template string `json:"template,omitempty"`
-	// Runtime names one of the engine's container runtimes.
+	// Backend is docker, kubernetes or local. The default is the setting backend.
+	Backend string `json:"backend,omitempty"`
+	// Runtime names one of the engine's container runtimes, or a cluster's runtime class.
 	Runtime string `json:"runtime,omitempty"`
 	// GPU asks for all of the engine's GPUs.
 	GPU bool `json:"gpu,omitempty"`
@@ -138,6 +157,8 @@ type Sandbox struct {
 	Name  string `json:"name"`
 	ID    string `json:"id"`
 	Agent string `json:"agent"`
+	// Backend is as in [CreateRequest].
+	Backend string `json:"backend"`
 	// Status is running or stopped; or else creating, removing, missing (the
 	// container is gone) or unknown (its engine does not answer).
 	Status string `json:"status"`
@@ -158,7 +179,7 @@ type Sandbox struct {
 	Remember bool                `json:"remember,omitempty"`
 	// Ports is empty unless the sandbox is running.
 	Ports []Port `json:"ports,omitempty"`
-	// Problem explains a status of missing or unknown.
+	// Problem explains a status of missing or unknown, or a stop that nobody asked for.
 	Problem string `json:"problem,omitempty"`
 }
 

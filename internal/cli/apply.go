@@ -48,10 +48,9 @@ what they made. Nothing is ever removed.`,
 }
 
 // agentService returns the daemon's client for routes that may make a sandbox, now or on a schedule.
-func (a *app) agentService() (*api.Client, error) {
-	caller, err := describeCaller()
-	a.daemon().Caller = &caller
-	return a.daemon(), err
+func (a *app) agentService() *api.Client {
+	a.daemon().Caller = new(describeCaller())
+	return a.daemon()
 }
 
 func runApply(ctx context.Context, a *app, paths []string, o applyOptions) error {
@@ -67,9 +66,7 @@ func runApply(ctx context.Context, a *app, paths []string, o applyOptions) error
 		return err
 	}
 	options := apply.Options{Adopt: o.adopt}
-	if options.Client, err = a.agentService(); err != nil {
-		return err
-	}
+	options.Client = a.agentService()
 	if _, err := options.Client.Daemon(ctx); err != nil { // which gives a new home its ID
 		return err
 	}

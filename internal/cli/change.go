@@ -41,9 +41,7 @@ func (o changeOptions) loader(a *app) *kitLoader {
 
 // change gives a sandbox a new container, and prints done if it has one.
 func (a *app) change(ctx context.Context, box api.SandboxDetail, request api.ChangeRequest, o changeOptions, done string) (err error) {
-	if request.Caller, err = describeCaller(); err != nil {
-		return err
-	}
+	request.Caller = describeCaller()
 	request.Force = o.force || o.dryRun
 	review, err := a.daemon().ReviewChange(ctx, box.ID, request)
 	if err != nil {

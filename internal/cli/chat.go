@@ -69,10 +69,7 @@ built-in kit's agent asks about no call, or with ask or deny given, about all.`,
 }
 
 func (c *chatting) run(ctx context.Context) error {
-	client, err := c.agentService()
-	if err != nil {
-		return err
-	}
+	client := c.agentService()
 	c.talk = chat.Conversation{Client: client, Answer: c.stdout, Note: c.say, Decide: c.decide}
 	if terminal.Is(c.stdout) {
 		c.talk.Answer = &plaintext.LineWriter{To: c.stdout} // a turn ends its last line

@@ -14,10 +14,8 @@ import (
 	"github.com/sbx/sbx/internal/plaintext"
 	"github.com/sbx/sbx/internal/registryauth"
 	"github.com/sbx/sbx/internal/safegit"
-	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/internal/template"
 	"github.com/sbx/sbx/sandbox"
-	"github.com/sbx/sbx/sandbox/docker"
 )
 
 // cleanupPatience bounds work that goes on after the user has asked sbx to end.
@@ -87,9 +85,7 @@ func runCreate(ctx context.Context, a *app, options sandboxOptions) error {
 
 // create asks what must be asked and makes the sandbox. Failing, it leaves nothing.
 func (a *app) create(ctx context.Context, o *order) (box api.Sandbox, err error) {
-	if o.request.Caller, err = describeCaller(); err != nil {
-		return box, err
-	}
+	o.request.Caller = describeCaller()
 	if os.Getenv(rootSizeVariable) != "" {
 		a.warn("%s is NOT enforced: a sandbox's files may fill the engine's disk; `sbx df` shows their size", rootSizeVariable)
 	}
@@ -162,11 +158,8 @@ func (a *app) awaitUndo(ctx context.Context, name string) error {
 	return exitStatus(exitCancelled)
 }
 
-func describeCaller() (api.Caller, error) {
-	engine, err := docker.Resolve(os.Getenv)
-	return api.Caller{
-		Engine: engine, Overrides: settings.Overrides(os.Getenv),
-		Host: template.ReadHostConfig(os.Getenv), UserHome: os.Getenv("HOME"),
-		DockerLogins: registryauth.FindDockerStore(os.Environ()),
-	}, err
+func describeCaller() api.Caller {
+	caller := api.DescribeCaller(os.Getenv)
+	caller.Host, caller.DockerLogins = template.ReadHostConfig(os.Getenv), registryauth.FindDockerStore(os.Environ())
+	return caller
 }

@@ -24,10 +24,7 @@ func newDeploymentCommand(a *app) *cobra.Command {
 
 // findDeployment takes a name or an ID.
 func (a *app) findDeployment(ctx context.Context, wanted string) (*api.Client, api.Resource, error) {
-	client, err := a.agentService()
-	if err != nil {
-		return nil, api.Resource{}, err
-	}
+	client := a.agentService()
 	all, err := client.Resources(ctx, apply.Deployment, false)
 	if err != nil {
 		return nil, api.Resource{}, err

@@ -60,10 +60,7 @@ func diskTotals(items []api.DiskItem, verbose bool) (totals []diskTotal) {
 func humanSize(bytes int64) string { return units.HumanSizeWithPrecision(float64(bytes), 3) }
 
 func runDf(ctx context.Context, a *app, verbose bool, format output.Format) error {
-	caller, err := describeCaller()
-	if err != nil {
-		return err
-	}
+	caller := describeCaller()
 	usage, err := a.daemon().DiskUsage(ctx, caller)
 	if err != nil {
 		return err

@@ -165,6 +165,10 @@ func (d *differences) compareLimits(o *order, box *api.SandboxDetail) {
 	if o.template != "" && o.template != box.Template {
 		differs("--template", o.template, o.template, box.Template, box.Template != "")
 	}
+	if o.backend != "" && o.backend != box.Backend {
+		differs("--backend", o.backend, o.backend, box.Backend, true)
+		d.needsRemoval = true
+	}
 	if o.runtime != "" && o.runtime != box.Runtime {
 		differs("--runtime", o.runtime, o.runtime, box.Runtime, box.Runtime != "")
 		d.needsRemoval = true

@@ -52,6 +52,7 @@ type sandboxView struct {
 	Buckets    []api.Bucket        `json:"buckets"`
 	Memory     []memory.Attachment `json:"memory_stores"`
 
+	Backend     string        `json:"backend"`
 	Image       string        `json:"image"`
 	ImageDigest string        `json:"image_digest"`
 	Runtime     string        `json:"runtime,omitempty"`
@@ -132,7 +133,7 @@ func inspect(box api.SandboxDetail) sandboxView {
 	view := sandboxView{
 		Name: box.Name, ID: box.ID, Agent: box.Agent, Kits: []string{}, State: box.Status, Problem: box.Problem,
 		Uptime: uptime(box.StartedAt), CreatedAt: box.CreatedAt, LastUsedAt: box.LastUsedAt, Detached: box.Detached,
-		Ephemeral: box.Ephemeral, Skills: box.Skills, Runtime: box.Runtime, GPU: box.Limits.GPU,
+		Ephemeral: box.Ephemeral, Skills: box.Skills, Backend: box.Backend, Runtime: box.Runtime, GPU: box.Limits.GPU,
 		Clone: box.Clone, Mounts: output.List(box.Mounts), Hidden: output.List(box.Shield.Hidden), Private: output.List(box.Shield.Private),
 		Image: cmp.Or(box.Template, box.Plan.Image), ImageDigest: box.ImageID, CPUs: box.Limits.CPUs, MemoryBytes: box.Limits.MemoryBytes,
 		Privileged: box.Plan.Privileged || box.Docker, Docker: box.Docker, Services: output.List(box.Services),
@@ -228,6 +229,7 @@ func (v sandboxView) rows() (rows [][]string) {
 	add("Hidden", v.Hidden...)
 	add("Private", v.Private...)
 	add("Skills", v.Skills)
+	add("Back end", v.Backend)
 	add("Image", v.Image, v.ImageDigest)
 	add("Runtime", v.Runtime)
 	if v.CPUs > 0 {

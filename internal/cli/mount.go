@@ -47,9 +47,7 @@ func runMount(ctx context.Context, a *app, name, argument string, request api.Mo
 	if err != nil {
 		return err
 	}
-	if request.Caller, err = describeCaller(); err != nil {
-		return err
-	}
+	request.Caller = describeCaller()
 	if request.Mount = extra.Mount; request.Remove {
 		if box, err := a.daemon().Sandbox(ctx, name); err == nil {
 			a.nameHostRunChanges(ctx, box.ID)

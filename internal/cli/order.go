@@ -17,6 +17,7 @@ import (
 	"github.com/sbx/sbx/internal/cli/output"
 	"github.com/sbx/sbx/internal/cli/workspace"
 	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/internal/placement"
 	"github.com/sbx/sbx/kit"
 	"github.com/sbx/sbx/sandbox"
 )
@@ -62,6 +63,7 @@ func (o *containerOptions) checkLimits() (memoryBytes int64, err error) {
 type sandboxOptions struct {
 	containerOptions
 	fetchOptions
+	backend string
 	runtime string
 	gpu     bool
 	cache   bool
@@ -95,7 +97,8 @@ func (o *sandboxOptions) bind(cmd *cobra.Command) {
 	o.serviceOptions.bind(flags)
 	o.lastingOptions.bind(flags)
 	flags.StringVar(&o.name, "name", "", "the sandbox's `NAME` (default AGENT-FOLDER)")
-	flags.StringVar(&o.runtime, "runtime", "", "use this container `RUNTIME` of the engine, such as runsc (gVisor) or kata")
+	flags.Var(oneOf(&o.backend, placement.Backends()...), "backend", "where the sandbox runs, if not where the setting backend says")
+	flags.StringVar(&o.runtime, "runtime", "", "use this container `RUNTIME` of the engine, such as runsc (gVisor) or kata, or this runtime class")
 	flags.BoolVar(&o.gpu, "gpu", false, "give the sandbox all of the engine's GPUs")
 	flags.BoolVar(&o.cache, "cache", false, "reuse what the same install steps left before, or keep it for next time")
 	flags.StringArrayVar(&o.kits, "kit", nil, "add this mixin `KIT` (repeatable, applied in order)")
@@ -163,7 +166,7 @@ func (a *app) readOrder(ctx context.Context, options sandboxOptions, defaultPath
 	o = &order{sandboxOptions: options, agentName: options.agent}
 	o.loader = &kitLoader{app: a, offline: o.offline, quiet: o.quiet}
 	o.request = api.CreateRequest{Name: o.name, Template: o.template, Pull: o.pull, CPUs: o.cpus, Strict: o.strict}
-	o.request.Runtime, o.request.GPU, o.request.Cache = o.runtime, o.gpu, o.cache
+	o.request.Backend, o.request.Runtime, o.request.GPU, o.request.Cache = o.backend, o.runtime, o.gpu, o.cache
 	if o.request.MemoryBytes, err = o.checkLimits(); err != nil {
 		return nil, err
 	}

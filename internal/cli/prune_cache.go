@@ -13,10 +13,7 @@ func pruneCache(ctx context.Context, a *app, o pruneOptions) error {
 	if len(o.filters) > 0 {
 		return hint.With(errors.New("--filter chooses sandboxes, and --cache removes none"), "give only one of them")
 	}
-	caller, err := describeCaller()
-	if err != nil {
-		return err
-	}
+	caller := describeCaller()
 	entries, err := a.daemon().ClearInstallCache(ctx, api.ClearCacheRequest{Caller: caller, DryRun: o.dryRun})
 	if err != nil {
 		return err

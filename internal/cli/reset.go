@@ -30,10 +30,7 @@ artifacts, memory stores, settings, backups and the engine's other images are ke
 }
 
 func runReset(ctx context.Context, a *app, force, preserveSecrets bool) error {
-	caller, err := describeCaller()
-	if err != nil {
-		return err
-	}
+	caller := describeCaller()
 	boxes, err := a.daemon().Sandboxes(ctx)
 	if err != nil {
 		return err

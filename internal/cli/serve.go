@@ -44,9 +44,7 @@ func runServe(ctx context.Context, a *app, config front.Config) error {
 	if err != nil {
 		return err
 	}
-	if config.Caller, err = describeCaller(); err != nil {
-		return err
-	}
+	config.Caller = describeCaller()
 	config.Home, config.Proxy, config.Warn = l.Home, upstream.ReadVariables(os.Getenv), a.warn
 	config.Connect = func(ctx context.Context) (net.Conn, error) { return a.connectToCurrent(l, ctx) }
 	return front.Run(ctx, config)

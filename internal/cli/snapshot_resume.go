@@ -131,9 +131,7 @@ func runFork(ctx context.Context, a *app, source, name string, yes bool) error {
 		return err
 	}
 	request := api.CreateRequest{Name: name, Fork: original.ID}
-	if request.Caller, err = describeCaller(); err != nil {
-		return err
-	}
+	request.Caller = describeCaller()
 	review, err := a.daemon().Review(ctx, request)
 	if err != nil {
 		return err

@@ -8,6 +8,8 @@ import (
 
 	"github.com/sbx/sbx/internal/guestbin"
 	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/internal/home"
+	"github.com/sbx/sbx/internal/placement"
 	"github.com/sbx/sbx/internal/store"
 	"github.com/sbx/sbx/sandbox"
 	"github.com/sbx/sbx/sandbox/docker"
@@ -18,10 +20,11 @@ const recentEnough = 2 * time.Second
 
 // backends shares one connection to each engine.
 type backends struct {
-	homeID, cacheFolder string
+	homeID string
+	home   home.Home
 
 	mu        sync.Mutex
-	connected map[docker.Endpoint]connection
+	connected map[placement.Target]connection
 }
 
 type connection struct {
@@ -29,47 +32,56 @@ type connection struct {
 	at      time.Time
 }
 
-func newBackends(homeID, cacheFolder string) *backends {
-	return &backends{homeID: homeID, cacheFolder: cacheFolder, connected: map[docker.Endpoint]connection{}}
+func newBackends(homeID string, h home.Home) *backends {
+	return &backends{homeID: homeID, home: h, connected: map[placement.Target]connection{}}
 }
 
-func (b *backends) cached(endpoint docker.Endpoint) connection {
+func (b *backends) cached(target placement.Target) connection {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.connected[endpoint]
+	return b.connected[target]
 }
 
 // live returns an engine that has just answered.
-func (b *backends) live(ctx context.Context, endpoint docker.Endpoint) (sandbox.Backend, error) {
-	if known := b.cached(endpoint); time.Since(known.at) < recentEnough {
+func (b *backends) live(ctx context.Context, target placement.Target) (sandbox.Backend, error) {
+	if known := b.cached(target); time.Since(known.at) < recentEnough {
 		return known.backend, nil
 	}
-	backend, err := docker.Connect(ctx, docker.Options{
-		Endpoint: endpoint, HomeID: b.homeID,
-		Guest: func(ctx context.Context, arch string) (string, error) { return guestbin.Path(ctx, b.cacheFolder, arch) },
-	})
+	backend, err := b.connect(ctx, target)
 	if err != nil {
 		return nil, err
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if old := b.connected[endpoint].backend; old != nil {
+	if old := b.connected[target].backend; old != nil {
 		_ = old.Close() // drops only idle connections, so its users carry on
 	}
-	b.connected[endpoint] = connection{backend, time.Now()}
+	b.connected[target] = connection{backend, time.Now()}
 	return backend, nil
+}
+
+func (b *backends) connect(ctx context.Context, target placement.Target) (sandbox.Backend, error) {
+	switch target.Name() {
+	case placement.Docker:
+		return docker.Connect(ctx, docker.Options{Endpoint: target.Endpoint, HomeID: b.homeID, Guest: b.guest})
+	}
+	return nil, fmt.Errorf("this sbx has no back end %q", target.Backend)
+}
+
+func (b *backends) guest(ctx context.Context, arch string) (string, error) {
+	return guestbin.Path(ctx, b.home.CacheFolder(), arch)
 }
 
 // holding returns a way to reach the very engine that a sandbox was made on.
 func (b *backends) holding(record store.Sandbox) func(context.Context) (sandbox.Backend, error) {
-	endpoint, engineID, name := record.Endpoint, record.EngineID, record.Config.Instance.Name
+	target, engineID, name := record.Target, record.EngineID, record.Config.Instance.Name
 	return func(ctx context.Context) (sandbox.Backend, error) {
-		if known := b.cached(endpoint).backend; known != nil && known.Engine().ID == engineID {
+		if known := b.cached(target).backend; known != nil && known.Engine().ID == engineID {
 			return known, nil
 		}
-		backend, err := b.live(ctx, endpoint)
+		backend, err := b.live(ctx, target)
 		if err == nil && backend.Engine().ID != engineID {
-			return nil, hint.With(fmt.Errorf("the engine at %s is not the one that holds sandbox %s", endpoint.Host, name),
+			return nil, hint.With(fmt.Errorf("%s is not the one that holds sandbox %s", target, name),
 				"start that engine again, or give the sandbox up: sbx rm -f %s", name)
 		}
 		return backend, err

@@ -36,7 +36,7 @@ func (d *daemon) checkChange(r *http.Request, request api.ChangeRequest) (old *e
 		Template: cmp.Or(request.Template, record.Template), CPUs: cmp.Or(request.CPUs, record.CPUs), MemoryBytes: cmp.Or(request.MemoryBytes, record.MemoryBytes),
 	}
 	c.Docker = dockerAfter(request, record.Docker, record.Config.Instance)
-	c.Caller.Engine = record.Endpoint
+	c.Caller.Engine, c.target = record.Target.Endpoint, record.Target
 	c.Skills, c.GPU = record.Config.Instance.Skills.Mode, record.GPU
 	c.workdir = record.Config.Workdir
 	// Buckets and memory stores keep their place, whichever kit asks for it.
@@ -69,8 +69,10 @@ func (d *daemon) checkChange(r *http.Request, request api.ChangeRequest) (old *e
 		}
 	}
 	c.review.Changes = kit.Diff(old.plan, plan)
-	c.backend, err = old.backend(ctx)
-	return old, c, err
+	if c.backend, err = old.backend(ctx); err != nil {
+		return nil, c, err
+	}
+	return old, c, c.checkAbilities()
 }
 
 func (d *daemon) composeChange(ctx context.Context, old *entry, request api.ChangeRequest, c *checkedRequest) (plan *kit.Plan, err error) {

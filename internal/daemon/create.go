@@ -15,6 +15,7 @@ import (
 
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/event"
+	"github.com/sbx/sbx/internal/placement"
 	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/internal/store"
 	"github.com/sbx/sbx/kit"
@@ -122,11 +123,15 @@ func (d *daemon) newRecord(checked checkedRequest, name string, plan *kit.Plan) 
 	engine, now := checked.backend.Engine(), time.Now()
 	instance := sandbox.Instance{ID: uuid.NewString(), Name: name}
 	d.shells.note(instance.ID, checked.shell, true)
-	if transport := checked.settings.String(settings.SandboxTransport); transport == "socket" || transport == "auto" && engine.SharesSockets {
+	transport := checked.settings.String(settings.SandboxTransport)
+	if checked.target.Name() != placement.Docker { // the others have only one
+		transport = "auto"
+	}
+	if transport == "socket" || transport == "auto" && engine.SharesSockets {
 		instance.SocketFolder = d.socketFolder(instance)
 	}
 	return store.Sandbox{
-		Phase: store.Creating, CreatedAt: now, LastUsedAt: now, Endpoint: checked.Caller.Engine, EngineID: engine.ID,
+		Phase: store.Creating, CreatedAt: now, LastUsedAt: now, Target: checked.target, EngineID: engine.ID,
 		Config: sandbox.Config{Plan: plan, Instance: instance},
 	}
 }
@@ -218,9 +223,8 @@ func chooseResources(request api.CreateRequest, asked kit.Resources, engine sand
 	if request.GPU {
 		asked.GPU = "all"
 	}
-	return sandbox.Resources{
-		CPUs:        cmp.Or(request.CPUs, asked.CPU),
-		MemoryBytes: cmp.Or(request.MemoryBytes, asked.MemoryBytes, min(max(engine.MemoryBytes/2, leastDefaultMemory), mostDefaultMemory)),
-		GPU:         asked.GPU,
+	if asked.MemoryBytes == 0 && engine.MemoryBytes > 0 {
+		asked.MemoryBytes = min(max(engine.MemoryBytes/2, leastDefaultMemory), mostDefaultMemory)
 	}
+	return sandbox.Resources{CPUs: cmp.Or(request.CPUs, asked.CPU), MemoryBytes: cmp.Or(request.MemoryBytes, asked.MemoryBytes), GPU: asked.GPU}
 }

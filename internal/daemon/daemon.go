@@ -189,7 +189,7 @@ func (d *daemon) assemble(ctx context.Context) (err error) {
 	})
 	d.mcp = mcpgateway.NewRegistry(d.home.MCPServersFile(), d.secrets)
 	d.bindings = secret.NewBindings(d.home.BindingsFile)
-	d.backends = newBackends(d.id, d.home.CacheFolder())
+	d.backends = newBackends(d.id, d.home)
 	d.snapshots = snapshot.NewStore(d.home.SnapshotsFolder(), d.home.TempFolder())
 	d.artifacts = artifact.NewStore(d.home.ArtifactsFolder(), d.home.TempFolder())
 	d.usage = usage.NewLedger(d.home.UsageDatabase())

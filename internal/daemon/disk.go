@@ -11,20 +11,28 @@ import (
 	"slices"
 
 	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/placement"
 	"github.com/sbx/sbx/sandbox"
 	"github.com/sbx/sbx/sandbox/docker"
 )
 
 func (d *daemon) diskUsage(r *http.Request, caller api.Caller) (usage api.DiskUsage, err error) {
-	endpoints := []docker.Endpoint{caller.Engine}
+	usual, err := d.usualTarget(r.Context(), caller)
+	if err != nil {
+		return usage, err
+	}
+	targets := []placement.Target{usual}
 	for _, e := range d.sandboxes.listed() {
-		if endpoint := e.snapshot().Endpoint; !slices.Contains(endpoints, endpoint) {
-			endpoints = append(endpoints, endpoint)
+		if target := e.snapshot().Target; !slices.Contains(targets, target) {
+			targets = append(targets, target)
 		}
 	}
 	measured := map[string]bool{}
-	for _, endpoint := range endpoints {
-		engine, err := asDocker(d.backends.live(r.Context(), endpoint))
+	for _, target := range targets {
+		if target.Name() != placement.Docker { // a local sandbox's files are in the state, and a cluster's on its claims
+			continue
+		}
+		engine, err := asDocker(d.backends.live(r.Context(), target))
 		if err == nil && !measured[engine.Engine().ID] {
 			var items []api.DiskItem
 			items, err = d.measureEngine(r.Context(), engine)

@@ -28,7 +28,7 @@ func (d *daemon) takeFork(ctx context.Context, c *checkedRequest) (*origin, erro
 		Runtime: instance.Runtime, GPU: record.GPU, CPUs: record.CPUs, MemoryBytes: record.MemoryBytes, Detached: record.Detached,
 		Docker: new(instance.Docker != nil), Skills: instance.Skills.Mode, QuotaBytes: config.QuotaBytes, Memory: record.Memory, Remember: record.Remember,
 	}
-	c.Caller.Engine, c.MaxTokens, c.MCP = record.Endpoint, record.MaxTokens, record.MCP
+	c.Caller.Engine, c.target, c.MaxTokens, c.MCP = record.Target.Endpoint, record.Target, record.MaxTokens, record.MCP
 	if record.Lifetime != nil {
 		c.TTL, c.OnTimeout = record.Lifetime.TTL, record.Lifetime.OnTimeout
 	}

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/placement"
 	"github.com/sbx/sbx/internal/store"
 	"github.com/sbx/sbx/sandbox"
-	"github.com/sbx/sbx/sandbox/docker"
 	"github.com/sbx/sbx/secret"
 )
 
@@ -24,7 +24,7 @@ func (d *daemon) health(r *http.Request, request api.HealthRequest) (health api.
 	var checking sync.WaitGroup
 	checking.Go(func() { health.Sandboxes = d.probeSandboxes(r.Context()) })
 	checking.Go(func() { health.Secrets = d.probeSecrets() })
-	checking.Go(func() { err = d.findLeftovers(r.Context(), request.Engine, &health) })
+	checking.Go(func() { err = d.findLeftovers(r.Context(), request.Caller, &health) })
 	checking.Wait()
 	return health, err
 }
@@ -78,26 +78,35 @@ func (d *daemon) probeSecrets() (health api.SecretHealth) {
 	return health
 }
 
-func (d *daemon) findLeftovers(ctx context.Context, callers *docker.Endpoint, health *api.Health) error {
+func (d *daemon) findLeftovers(ctx context.Context, caller *api.Caller, health *api.Health) error {
 	before, err := d.allRecords(ctx)
 	if err != nil {
 		return err
 	}
-	engines := map[docker.Endpoint]bool{}
-	if callers != nil {
-		engines[*callers] = true
+	targets := map[placement.Target]bool{}
+	if caller != nil {
+		usual, err := d.usualTarget(ctx, *caller)
+		var backend sandbox.Backend
+		if err == nil {
+			backend, err = d.backends.live(ctx, usual)
+		}
+		if err != nil {
+			health.BackendError = explain(err)
+		} else {
+			targets[usual], health.Address = true, backend.Engine().Address
+		}
 	}
 	for _, record := range before {
-		engines[record.Endpoint] = true
+		targets[record.Target] = true
 	}
 	held := map[string]api.Leftover{}
-	for endpoint := range engines {
-		names, err := d.heldBy(ctx, endpoint)
+	for target := range targets {
+		names, err := d.heldBy(ctx, target)
 		if err != nil {
 			health.EngineErrors = append(health.EngineErrors, explain(err))
 		}
 		for id, name := range names {
-			held[id] = api.Leftover{ID: id, Name: name, Engine: endpoint.Host}
+			held[id] = api.Leftover{ID: id, Name: name, Engine: target.String(), Backend: target.Name()}
 		}
 	}
 	// A lost database takes the home's ID with it, and then only these folders tell.
@@ -139,14 +148,12 @@ func (d *daemon) allRecords(ctx context.Context) (all []store.Sandbox, err error
 	return all, nil
 }
 
-func (d *daemon) heldBy(ctx context.Context, endpoint docker.Endpoint) (map[string]string, error) {
+func (d *daemon) heldBy(ctx context.Context, target placement.Target) (map[string]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*listTimeout)
 	defer cancel()
-	backend, err := docker.Connect(ctx, docker.Options{Endpoint: endpoint, HomeID: d.id})
-	if err != nil {
-		return nil, err
+	backend, err := d.backends.live(ctx, target)
+	if holder, ok := backend.(sandbox.Holder); ok {
+		return holder.Holdings(ctx)
 	}
-	defer backend.Close()
-	found, err := backend.Survey(ctx)
-	return found.Sandboxes, err
+	return nil, err
 }

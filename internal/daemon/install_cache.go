@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/placement"
 	"github.com/sbx/sbx/sandbox"
 	"github.com/sbx/sbx/sandbox/docker"
 )
@@ -95,7 +96,7 @@ func dropCached(ctx context.Context, engine *docker.Backend, entries []cachedIns
 }
 
 func (d *daemon) clearInstallCache(r *http.Request, request api.ClearCacheRequest) ([]api.DiskItem, error) {
-	engine, err := asDocker(d.backends.live(r.Context(), request.Caller.Engine))
+	engine, err := asDocker(d.backends.live(r.Context(), placement.OnDocker(request.Caller.Engine)))
 	if err != nil {
 		return nil, err
 	}

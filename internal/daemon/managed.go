@@ -118,7 +118,7 @@ func (d *daemon) rememberSender(from *sender) error {
 	a.callers.Lock()
 	defer a.callers.Unlock()
 	a.last = from
-	text, err := json.Marshal(api.Caller{Engine: from.caller.Engine, UserHome: from.caller.UserHome, DockerLogins: from.caller.DockerLogins})
+	text, err := json.Marshal(api.Caller{Engine: from.caller.Engine, Cluster: from.caller.Cluster, UserHome: from.caller.UserHome, DockerLogins: from.caller.DockerLogins})
 	if err != nil || bytes.Equal(text, a.lastStored) {
 		return err
 	}

@@ -36,7 +36,7 @@ func (d *daemon) housekeepingRoutes() routeTable {
 func asDocker(backend sandbox.Backend, err error) (*docker.Backend, error) {
 	engine, ok := backend.(*docker.Backend)
 	if err == nil && !ok {
-		err = errors.New("this needs a Docker engine")
+		err = refuse(api.CodeInvalid, "use --backend docker, or `sbx snapshot`, which works on every back end", "only Docker's back end can do this")
 	}
 	return engine, err
 }
@@ -68,11 +68,12 @@ func (d *daemon) stoppedAt(ctx context.Context, e *entry) (time.Time, error) {
 	if !record.StoppedAt.IsZero() {
 		return record.StoppedAt, nil
 	}
-	engine, err := asDocker(e.backend(ctx))
-	if err != nil {
-		return time.Time{}, err
+	backend, err := e.backend(ctx)
+	historian, knows := backend.(sandbox.Historian)
+	if !knows {
+		return record.LastUsedAt, err
 	}
-	at, err := engine.StoppedAt(ctx, record.Config.Instance.Key())
+	at, err := historian.StoppedAt(ctx, record.Config.Instance.Key())
 	if err != nil {
 		return at, err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/placement"
 	"github.com/sbx/sbx/internal/store"
 	"github.com/sbx/sbx/sandbox"
 )
@@ -41,10 +42,10 @@ func (d *daemon) reset(r *http.Request, request api.ResetRequest) (result api.Re
 	unfinished, err := d.store.Sandboxes(ctx, store.Removing)
 	leave("the journal", err)
 	for _, record := range unfinished {
-		leave("sandbox "+record.Config.Instance.Name, fmt.Errorf("the engine at %s did not remove it", record.Endpoint.Host))
+		leave("sandbox "+record.Config.Instance.Name, fmt.Errorf("%s did not remove it", record.Target))
 	}
 	// With no engine running, there is nothing to say of what no record names.
-	if engine, err := d.backends.live(ctx, request.Caller.Engine); err == nil {
+	if engine, err := d.usualBackend(ctx, request.Caller); err == nil {
 		leave("containers that have no record", d.removeUnrecorded(ctx, engine))
 		if engine, err := asDocker(engine, nil); err == nil {
 			_, err = d.clearCached(ctx, engine, false)
@@ -100,7 +101,7 @@ func (d *daemon) removeUnrecorded(ctx context.Context, engine sandbox.Backend) e
 
 // removeOwned leaves a name that the user has since given to another image.
 func (d *daemon) removeOwned(ctx context.Context, owned store.Template) (removed bool, err error) {
-	engine, err := asDocker(d.backends.live(ctx, owned.Endpoint))
+	engine, err := asDocker(d.backends.live(ctx, placement.OnDocker(owned.Endpoint)))
 	if err != nil {
 		return false, err
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/idmap"
 	"github.com/sbx/sbx/internal/org"
+	"github.com/sbx/sbx/internal/placement"
 	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/internal/upstream"
 	"github.com/sbx/sbx/kit"
@@ -33,7 +34,10 @@ type checkedRequest struct {
 	denied   []policy.Pattern
 	ports    []sandbox.PortMapping
 	settings *settings.Settings
+	target   placement.Target
 	backend  sandbox.Backend
+	// warnings are those of the checks.
+	warnings []string
 	skills   sandbox.Skills
 	// build is nil where an image will do.
 	build        *kit.Build
@@ -110,10 +114,13 @@ func (d *daemon) check(r *http.Request, request api.CreateRequest) (c checkedReq
 	if err := d.checkMandatory(ctx, &c); err != nil {
 		return c, err
 	}
-	if c.backend, err = d.backends.live(ctx, request.Caller.Engine); err != nil {
+	if err := d.place(ctx, &c); err != nil {
 		return c, err
 	}
-	return c, checkRuntime(c)
+	if err := c.checkAbilities(); err != nil {
+		return c, err
+	}
+	return c, checkRuntime(ctx, c)
 }
 
 // checkPlan makes the checks that a new sandbox and a changed one share.
@@ -177,7 +184,7 @@ func (c *checkedRequest) suppliedSecrets() map[string]string {
 func (c *checkedRequest) authorise(known []string, report func(sandbox.Progress)) error {
 	const how = "review it in a terminal, or pass --yes if you trust the kits"
 	plan, consented := c.review.Plan, c.Consent != ""
-	warnings := slices.Concat(c.settings.Warnings(), c.trustWarnings(), plan.Warnings, credentialWarnings(plan, c.review.Credentials, consented))
+	warnings := slices.Concat(c.settings.Warnings(), c.warnings, c.trustWarnings(), plan.Warnings, credentialWarnings(plan, c.review.Credentials, consented))
 	switch {
 	case c.key != "": // the owner's settings have decided
 	case consented && c.Consent != c.review.Digest:

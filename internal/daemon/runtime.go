@@ -1,21 +1,19 @@
 package daemon
 
 import (
+	"context"
 	"slices"
 
 	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/sandbox"
 )
 
-func checkRuntime(c checkedRequest) error {
-	if c.Runtime == "" {
+func checkRuntime(ctx context.Context, c checkedRequest) error {
+	checker, ok := c.backend.(sandbox.RuntimeChecker)
+	if c.Runtime == "" || !ok {
 		return nil
 	}
-	engine, err := asDocker(c.backend, nil)
-	if err != nil {
-		return err
-	}
-	if err := engine.CheckRuntime(c.Runtime); err != nil {
+	if err := checker.CheckRuntime(ctx, c.Runtime); err != nil {
 		return invalid(err)
 	}
 	return nil

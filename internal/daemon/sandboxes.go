@@ -11,10 +11,10 @@ import (
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/event"
 	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/internal/placement"
 	"github.com/sbx/sbx/internal/portspec"
 	"github.com/sbx/sbx/internal/store"
 	"github.com/sbx/sbx/sandbox"
-	"github.com/sbx/sbx/sandbox/docker"
 )
 
 // listTimeout keeps one dead engine from holding up the list of all sandboxes.
@@ -47,7 +47,7 @@ func (d *daemon) sandboxRoutes() routeTable {
 func summarise(e *entry, status string) api.Sandbox {
 	record := e.snapshot()
 	summary := api.Sandbox{
-		Name: e.name, ID: e.id, Agent: e.plan.Agent, Status: status, Workspaces: []string{}, Detached: record.Detached,
+		Name: e.name, ID: e.id, Agent: e.plan.Agent, Backend: record.Target.Name(), Status: status, Workspaces: []string{}, Detached: record.Detached,
 		CreatedAt: record.CreatedAt.UTC().Truncate(time.Second), LastUsedAt: record.LastUsedAt.UTC().Truncate(time.Second),
 		Ephemeral: record.Ephemeral, Lifetime: record.Lifetime, Buckets: record.Buckets, Memory: record.Memory, Remember: record.Remember,
 	}
@@ -73,8 +73,8 @@ func survey(ctx context.Context, entries []*entry) []api.Sandbox {
 	ctx, cancel := context.WithTimeoutCause(ctx, listTimeout, errors.New("the engine does not answer"))
 	defer cancel()
 	type engine struct {
-		endpoint docker.Endpoint
-		id       string
+		target placement.Target
+		id     string
 	}
 	states := map[engine]func() (map[string]sandbox.State, error){}
 	summaries := make([]api.Sandbox, len(entries))
@@ -85,7 +85,7 @@ func survey(ctx context.Context, entries []*entry) []api.Sandbox {
 			summaries[i] = summarise(e, string(record.Phase))
 			continue
 		}
-		key := engine{record.Endpoint, record.EngineID}
+		key := engine{record.Target, record.EngineID}
 		if states[key] == nil {
 			states[key] = sync.OnceValues(func() (map[string]sandbox.State, error) { return engineStates(ctx, e) })
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/event"
+	"github.com/sbx/sbx/internal/placement"
 	"github.com/sbx/sbx/internal/store"
 	"github.com/sbx/sbx/sandbox/docker"
 )
@@ -29,7 +30,7 @@ type templateRow struct {
 
 func (d *daemon) templateEngine(ctx context.Context, request api.TemplateRequest) (*docker.Backend, error) {
 	if request.Sandbox == "" {
-		return asDocker(d.backends.live(ctx, request.Engine))
+		return asDocker(d.backends.live(ctx, placement.OnDocker(request.Engine)))
 	}
 	e, err := d.sandboxes.ready(ctx, request.Sandbox)
 	if err != nil {

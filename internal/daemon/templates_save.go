@@ -16,6 +16,7 @@ import (
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/event"
 	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/internal/placement"
 	"github.com/sbx/sbx/internal/store"
 	"github.com/sbx/sbx/sandbox/docker"
 )
@@ -49,7 +50,7 @@ func (d *daemon) saveTemplate(r *http.Request, request api.TemplateRequest) (sav
 	if err := d.flatten(ctx, e, engine, tag); err != nil {
 		return saved, err
 	}
-	rows, err := d.adoptTemplates(context.WithoutCancel(ctx), engine, e.snapshot().Endpoint, before, []string{tag})
+	rows, err := d.adoptTemplates(context.WithoutCancel(ctx), engine, e.snapshot().Target.Endpoint, before, []string{tag})
 	if err != nil || len(rows) == 0 {
 		return saved, cmp.Or(err, fmt.Errorf("the engine does not list %s after storing it", tag))
 	}
@@ -106,7 +107,7 @@ func (d *daemon) loadTemplate(r *http.Request) ([]string, error) {
 	if err := json.Unmarshal([]byte(r.URL.Query().Get("engine")), &endpoint); err != nil {
 		return nil, refuse(api.CodeInvalid, "", "the request names no engine")
 	}
-	engine, err := asDocker(d.backends.live(r.Context(), endpoint))
+	engine, err := asDocker(d.backends.live(r.Context(), placement.OnDocker(endpoint)))
 	if err != nil {
 		return nil, err
 	}

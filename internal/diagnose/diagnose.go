@@ -12,6 +12,7 @@ import (
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/hint"
 	"github.com/sbx/sbx/internal/home"
+	"github.com/sbx/sbx/internal/placement"
 	"github.com/sbx/sbx/internal/version"
 )
 
@@ -33,18 +34,28 @@ func Run(ctx context.Context, getenv func(string) string, daemon Daemon) Report 
 		state, sandboxes         = newCheck("state", "State"), newCheck("sandboxes", "Sandboxes")
 		settings                 = newCheck("settings", "Settings")
 	)
-	found := checkEngine(ctx, engineCheck, getenv)
+	var found engine
+	backend, request := chosenBackend(getenv), api.HealthRequest{}
+	if backend == placement.Docker {
+		found = checkEngine(ctx, engineCheck, getenv)
+	}
+	if found.endpoint != nil || backend != placement.Docker {
+		request.Caller = new(api.DescribeCaller(getenv))
+	}
 	if h, err := home.Locate(getenv); err != nil {
 		state.failed(err, "set HOME or SBX_HOME")
 	} else if checkState(ctx, state, h) {
 		checkSettings(settings, h, getenv)
 		checkDisk(disk, h.Folder, found.dataFolder, measureDisk)
 		checkGuestProgram(ctx, guest, h, found.architecture)
-		if health, ok := checkDaemon(ctx, daemonCheck, daemon, h, api.HealthRequest{Engine: found.endpoint}); ok {
+		if health, ok := checkDaemon(ctx, daemonCheck, daemon, h, request); ok {
+			if backend != placement.Docker {
+				checkBackend(engineCheck, backend, health)
+			}
 			checkGuests(guest, health.Sandboxes)
 			checkCapture(capture, health.Sandboxes)
 			checkSecrets(secrets, health.Secrets)
-			checkSandboxes(sandboxes, health, found.endpoint != nil)
+			checkSandboxes(sandboxes, health, request.Caller != nil && health.BackendError == nil)
 		}
 	}
 	return newReport(engineCheck, daemonCheck, guest, capture, secrets, disk, state, sandboxes, settings)

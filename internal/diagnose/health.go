@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/placement"
 	"github.com/sbx/sbx/internal/plaintext"
 )
 
@@ -87,6 +88,12 @@ func checkSandboxes(c *Check, health api.Health, engineAnswers bool) {
 func reportLeftover(c *Check, leftover api.Leftover) {
 	filter := plaintext.ShellWords("--filter", "label=sbx.sandbox="+leftover.ID)
 	next := fmt.Sprintf("save what you need, then delete what `docker ps -a %s` and `docker volume ls %[1]s` list", filter)
+	switch leftover.Backend {
+	case placement.Kubernetes:
+		next = "save what you need, then run `kubectl delete pods,pvc,networkpolicies -l sbx.sandbox=" + leftover.ID + "`"
+	case placement.Local:
+		next = "save what you need, then run `sbx reset`, which deletes its files"
+	}
 	if leftover.Folder != "" {
 		next += ", and the folder " + leftover.Folder
 	}
@@ -94,5 +101,5 @@ func reportLeftover(c *Check, leftover api.Leftover) {
 		c.found(Warn, next, "the state folder has files of a sandbox (%s) that the database does not know", leftover.ID)
 		return
 	}
-	c.found(Warn, next, "the engine at %s holds sandbox %s (%s), which the database does not know", leftover.Engine, leftover.Name, leftover.ID)
+	c.found(Warn, next, "%s holds sandbox %s (%s), which the database does not know", leftover.Engine, leftover.Name, leftover.ID)
 }

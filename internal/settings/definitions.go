@@ -108,7 +108,7 @@ func definitions() []definition {
 			key: SandboxIdleStop, kind: kindString, fallback: "off", check: checkIdleStop,
 			description: "Stop a sandbox that nobody has used for this long, such as 30m, or off",
 		},
-	}, proxyDefinitions(), terminalDefinitions(), trustDefinitions(), sigstoreDefinitions(), personalDefinitions(), innerEngineDefinitions(), lastingDefinitions(), governingDefinitions(), usageDefinitions(), apiDefinitions(), dockerDefinitions())
+	}, backendDefinitions(), proxyDefinitions(), terminalDefinitions(), trustDefinitions(), sigstoreDefinitions(), personalDefinitions(), innerEngineDefinitions(), lastingDefinitions(), governingDefinitions(), usageDefinitions(), apiDefinitions(), dockerDefinitions())
 }
 
 func (d definition) isFamily() bool { return strings.HasSuffix(d.key, ".*") }

@@ -9,9 +9,9 @@ import (
 
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/memory"
+	"github.com/sbx/sbx/internal/placement"
 	"github.com/sbx/sbx/kit"
 	"github.com/sbx/sbx/sandbox"
-	"github.com/sbx/sbx/sandbox/docker"
 )
 
 // Phase is the journal of a sandbox's row. It is written before the work that
@@ -30,10 +30,10 @@ type Sandbox struct {
 	Phase      Phase     `json:"-"`
 	LastUsedAt time.Time `json:"-"`
 
-	Config    sandbox.Config  `json:"config"`
-	Endpoint  docker.Endpoint `json:"endpoint"`
-	EngineID  string          `json:"engine_id"`
-	CreatedAt time.Time       `json:"created_at"`
+	Config    sandbox.Config   `json:"config"`
+	Target    placement.Target `json:"endpoint"`
+	EngineID  string           `json:"engine_id"`
+	CreatedAt time.Time        `json:"created_at"`
 	// StoppedAt is zero until someone has asked, and again after each start.
 	StoppedAt time.Time `json:"stopped_at,omitzero"`
 	// Unpruned says that a replacement of the container began, and that

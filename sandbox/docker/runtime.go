@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,7 +10,7 @@ import (
 )
 
 // CheckRuntime refuses a container runtime that the engine does not have.
-func (b *Backend) CheckRuntime(name string) error {
+func (b *Backend) CheckRuntime(_ context.Context, name string) error {
 	// An engine runs any containerd shim on its PATH, and lists none of them.
 	if slices.Contains(b.runtimes, name) || strings.HasPrefix(name, "io.containerd.") {
 		return nil

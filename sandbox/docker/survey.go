@@ -43,3 +43,9 @@ func (b *Backend) Survey(ctx context.Context) (Survey, error) {
 	}
 	return survey, nil
 }
+
+// Holdings returns the sandboxes of a [Survey].
+func (b *Backend) Holdings(ctx context.Context) (map[string]string, error) {
+	survey, err := b.Survey(ctx)
+	return survey.Sandboxes, err
+}
