@@ -2,11 +2,8 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 
-	"github.com/sbx/sbx/internal/hint"
 	"github.com/sbx/sbx/internal/mandatory"
 	"github.com/sbx/sbx/internal/org"
 	"github.com/sbx/sbx/internal/settings"
@@ -40,40 +37,14 @@ func (o *order) addMandatory(ctx context.Context) error {
 	return o.compose()
 }
 
-// withMandatory takes an agent and its mixins. The file's go last, so that theirs is the last word.
-func (l *kitLoader) withMandatory(ctx context.Context, file *org.File, kits []kit.Source, args map[string]string) (_ []kit.Source, _ map[string]string, err error) {
-	agent, mixins := kits[0], slices.Clone(kits[1:])
-	included, err := agent.Members()
-	if err != nil {
-		return nil, nil, err
-	}
-	for _, mixin := range file.Mixins {
-		var source kit.Source
-		if i := slices.IndexFunc(mixins, func(have kit.Source) bool { return have.Reference == mixin.Reference }); i >= 0 {
-			source = mixins[i]
-		} else if source, err = l.load(ctx, mixin.Reference, kit.LoadOptions{}); err != nil {
-			return nil, nil, hint.With(fmt.Errorf("%s: %w", mandatory.Describe(file, mixin), err), "%s", strings.TrimSpace(hint.Of(err)+"\nIf that does not help, "+file.Ask()))
+// withMandatory takes an agent and its mixins, and fetches none of them again.
+func (l *kitLoader) withMandatory(ctx context.Context, file *org.File, kits []kit.Source, args map[string]string) ([]kit.Source, map[string]string, error) {
+	return mandatory.Merge(file, kits, args, func(reference string) (kit.Source, error) {
+		if i := slices.IndexFunc(kits[1:], func(have kit.Source) bool { return have.Reference == reference }); i >= 0 {
+			return kits[1+i], nil
 		}
-		name, digest := headingOf(source).Name, source.Digest()
-		if args, err = mandatory.FixArguments(file, mixin, name, args); err != nil {
-			return nil, nil, err
-		}
-		for argument, value := range mixin.Args {
-			if given, isGiven := args[argument]; isGiven && given != value {
-				l.app.note("your value of %s does not reach kit %s, where your organisation fixes it", argument, name)
-			}
-		}
-		mixins = slices.DeleteFunc(mixins, func(have kit.Source) bool {
-			if headingOf(have).Name == name && have.Digest() != digest {
-				l.app.note("%s, which replaces %s", mandatory.Describe(file, mixin), have.Reference)
-			}
-			return headingOf(have).Name == name
-		})
-		if !slices.ContainsFunc(included, func(member kit.Member) bool { return member.Source.Digest() == digest }) {
-			mixins = append(mixins, source)
-		}
-	}
-	return slices.Concat([]kit.Source{agent}, mixins), args, nil
+		return l.load(ctx, reference, kit.LoadOptions{})
+	}, l.app.note)
 }
 
 // keepMandatory adds to wanted those of a sandbox's mixins that recreating it would keep.

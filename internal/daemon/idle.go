@@ -23,6 +23,15 @@ type activity struct {
 	checking  atomic.Bool
 }
 
+// begin counts a use, until end is called.
+func (a *activity) begin() (end func()) {
+	a.requests.Add(1)
+	return func() {
+		a.idleSince.Store(nil)
+		a.requests.Add(-1)
+	}
+}
+
 // counted makes every request below a sandbox's path a use of it for as long
 // as it lasts, but for those that only watch.
 func (d *daemon) counted(pattern string, next http.HandlerFunc) http.HandlerFunc {
@@ -30,9 +39,7 @@ func (d *daemon) counted(pattern string, next http.HandlerFunc) http.HandlerFunc
 	return func(w http.ResponseWriter, r *http.Request) {
 		d.log.Debug("request", "route", pattern, "name", r.PathValue("name"))
 		if e, err := d.sandboxes.find(r.PathValue("name")); uses && err == nil {
-			e.activity.requests.Add(1)
-			defer e.activity.requests.Add(-1)
-			defer e.activity.idleSince.Store(nil)
+			defer e.activity.begin()()
 		}
 		next(w, r)
 	}

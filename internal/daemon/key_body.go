@@ -73,10 +73,7 @@ func (d *daemon) takeKits(r *http.Request, kits []kit.Source, args map[string]st
 		return refuse(api.CodeInvalid, "use fewer", "kits: a sandbox may have %d", kit.MaxKits)
 	}
 	caller, _ := callerOf(r)
-	current, err := d.settings.Current()
-	if err == nil {
-		current, err = current.With(caller.Overrides)
-	}
+	current, err := d.settingsOf(caller)
 	for i := 0; err == nil && i < len(kits); i++ {
 		if len(kits[i].Spec) == 0 {
 			kits[i], err = d.loadReference(r, current, kits[i].Reference, args)

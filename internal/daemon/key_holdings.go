@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+
+	"github.com/sbx/sbx/internal/managed"
 )
 
 // limitHoldings closes, with a sandbox, the other ways to it and to its files:
@@ -18,7 +20,7 @@ func (d *daemon) limitHoldings(r *http.Request, pattern string) error {
 	switch parts[2] {
 	case "sessions":
 		if len(parts) > 4 || r.Method != http.MethodGet {
-			return d.limitScope(r.Context(), "session-"+strings.TrimPrefix(id, "sesn_"))
+			return d.limitScope(r.Context(), managed.SandboxName(id))
 		}
 	case "snapshots":
 		return d.limitSnapshot(r.Context(), id)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/managed"
@@ -65,9 +64,7 @@ func (d sessionSandboxes) use(ctx context.Context, name string, work func(*entry
 	} else if err != nil {
 		return err
 	}
-	e.activity.requests.Add(1)
-	defer e.activity.requests.Add(-1)
-	defer e.activity.idleSince.Store(nil)
+	defer e.activity.begin()()
 	return d.inSessionTerms(work(e))
 }
 
@@ -136,22 +133,8 @@ func (d sessionSandboxes) Stop(ctx context.Context, name, process string) error 
 func (d sessionSandboxes) Run(ctx context.Context, name, user string, command []string, input io.Reader) error {
 	return d.use(ctx, name, func(e *entry) error {
 		return e.box.Visit(ctx, sandbox.Process{Command: command, User: user, Stdin: input != nil}, func(conn io.ReadWriteCloser) error {
-			var complaint tail
-			code, err := stream.Session{Dial: stream.Once(conn), Stdin: input, Stderr: &complaint}.Run(ctx)
-			if err == nil && code != 0 {
-				err = fmt.Errorf("exit code %d: %s", code, strings.Join(strings.Fields(strings.ToValidUTF8(string(complaint), "")), " "))
-			}
+			_, err := stream.Feed(ctx, conn, input)
 			return err
 		})
 	})
-}
-
-// tail keeps the end of what is written to it.
-type tail []byte
-
-func (t *tail) Write(data []byte) (int, error) {
-	const kept = 1000
-	*t = append(*t, data...)
-	*t = (*t)[max(0, len(*t)-kept):]
-	return len(data), nil
 }

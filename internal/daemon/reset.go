@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/database"
 	"github.com/sbx/sbx/internal/placement"
 	"github.com/sbx/sbx/internal/store"
 	"github.com/sbx/sbx/sandbox"
@@ -139,11 +140,8 @@ func (d *daemon) finishReset() (err error) {
 	if !d.wasReset.Load() {
 		return nil
 	}
-	for _, suffix := range []string{"", "-wal", "-shm", ".lock"} {
-		err = errors.Join(err, os.RemoveAll(d.home.UsageDatabase()+suffix))
-	}
-	audit := d.home.AuditDatabase()
-	for _, path := range append(d.home.RotatedDaemonLogs(), audit, audit+"-wal", audit+"-shm", d.home.TimelineFolder(), d.home.AgentsFolder(), d.home.CacheFolder(), d.home.TempFolder(), d.home.DaemonLog()) {
+	err = errors.Join(database.Remove(d.home.UsageDatabase()), database.Remove(d.home.AuditDatabase()))
+	for _, path := range append(d.home.RotatedDaemonLogs(), d.home.TimelineFolder(), d.home.AgentsFolder(), d.home.CacheFolder(), d.home.TempFolder(), d.home.DaemonLog()) {
 		err = errors.Join(err, os.RemoveAll(path))
 	}
 	return err

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/coder/websocket"
 
@@ -47,19 +46,6 @@ func (d *daemon) terminal(w http.ResponseWriter, r *http.Request) {
 }
 
 func (d *daemon) runShell(r *http.Request, socket *websocket.Conn, size stream.Size) (code int, err error) {
-	started, err := d.startProcess(r, api.ProcessRequest{
-		Command: []string{"sh", "-c", "command -v bash >/dev/null && exec bash -l; exec sh -l"},
-		Env:     []string{"TERM=xterm-256color"}, TTY: true, Stdin: true, Size: size,
-	})
-	if err != nil {
-		return 0, err
-	}
-	e, err := d.sandboxes.ready(r.Context(), started.SandboxID)
-	if err != nil {
-		return 0, err
-	}
-	e.sessions.Add(1)
-	defer e.sessions.Add(-1)
 	ctx, hangUp := context.WithCancel(r.Context())
 	defer hangUp()
 	keys, typed := io.Pipe()
@@ -69,16 +55,10 @@ func (d *daemon) runShell(r *http.Request, socket *websocket.Conn, size stream.S
 		defer hangUp()
 		readTerminal(ctx, socket, typed, resize)
 	}()
-	code, err = stream.Session{
-		Dial:  func(ctx context.Context) (io.ReadWriteCloser, error) { return e.box.Attach(ctx, started.ID) },
-		Stdin: keys, Stdout: screen{ctx, socket}, Size: size, Resize: resize,
-	}.Run(ctx)
-	if err != nil {
-		ending, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
-		defer cancel()
-		_ = e.box.StopProcess(ending, started.ID) // its sandbox may have stopped
-	}
-	return code, err
+	return d.runAttached(ctx, r, api.ProcessRequest{
+		Command: []string{"sh", "-c", "command -v bash >/dev/null && exec bash -l; exec sh -l"},
+		Env:     []string{"TERM=xterm-256color"}, TTY: true, Stdin: true, Size: size,
+	}, stream.Session{Stdin: keys, Stdout: screen{ctx, socket}, Size: size, Resize: resize})
 }
 
 func readTerminal(ctx context.Context, socket *websocket.Conn, typed io.Writer, resize chan<- stream.Size) {

@@ -59,11 +59,12 @@ func fileRoutes() []Route {
 	}
 }
 
-func sandboxName(sessionID string) string {
+// SandboxName is the name of a session's sandbox.
+func SandboxName(sessionID string) string {
 	return "session-" + strings.TrimPrefix(sessionID, "sesn_")
 }
 
-// sessionOfSandbox is the inverse of [sandboxName]. A user's own "session-notes" is no session's.
+// sessionOfSandbox is the inverse of [SandboxName]. A user's own "session-notes" is no session's.
 func sessionOfSandbox(name string) (sessionID string, ok bool) {
 	random, ok := strings.CutPrefix(name, "session-")
 	if !ok || len(random) != 24 || strings.Trim(random, "abcdefghijklmnopqrstuvwxyz234567") != "" {

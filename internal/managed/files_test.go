@@ -117,7 +117,7 @@ func TestBadUploadsLeaveNothing(t *testing.T) {
 func TestSessionFilesAreItsArtifacts(t *testing.T) {
 	r := newRig(t)
 	session, at := newID("sesn"), now()
-	for name, sandbox := range map[string]string{"a.md": sandboxName(session), "b.md": sandboxName(session), "other.md": sandboxName(newID("sesn")), "private.md": "session-notes"} {
+	for name, sandbox := range map[string]string{"a.md": SandboxName(session), "b.md": SandboxName(session), "other.md": SandboxName(newID("sesn")), "private.md": "session-notes"} {
 		added := artifact.Artifact{Name: name, Sandbox: sandbox, SandboxID: uuid.NewString(), Bytes: 4, CreatedAt: at, ExpiresAt: at.Add(time.Hour)}
 		_, err := r.host.Artifacts.Put(added, strings.NewReader("done"), artifact.Limits{Count: 9, Bytes: 99})
 		check(t, err)

@@ -28,7 +28,7 @@ func (s *Service) engineHost() session.Host {
 
 func (h governedHost) Prepare(ctx context.Context, id string, message []session.Block) (session.Setup, error) {
 	setup, err := h.turnHost.Prepare(ctx, id, message)
-	rules := h.host.Governor.CommandRules(sandboxName(id))
+	rules := h.host.Governor.CommandRules(SandboxName(id))
 	if adapter := session.AdapterFor(setup.Command); adapter != session.Claude && !rules.IsEmpty() {
 		setup.Warning = "the command rules do not bind this turn: the " + string(adapter) + " adapter cannot enforce them; only claude's can"
 	}
@@ -39,7 +39,7 @@ func (h governedHost) Prepare(ctx context.Context, id string, message []session.
 }
 
 func (h governedHost) JudgeCommand(id, script string) (denial string, limit time.Duration) {
-	decision := h.host.Governor.CommandRules(sandboxName(id)).JudgeScript(script)
+	decision := h.host.Governor.CommandRules(SandboxName(id)).JudgeScript(script)
 	if !decision.Allowed {
 		return decision.Reason, 0
 	}
@@ -47,11 +47,11 @@ func (h governedHost) JudgeCommand(id, script string) (denial string, limit time
 }
 
 func (h governedHost) Called(id string, call session.Event) {
-	h.host.Governor.ToolCalled(sandboxName(id), id, call)
+	h.host.Governor.ToolCalled(SandboxName(id), id, call)
 }
 
 func (h governedHost) Answered(ctx context.Context, id string, answer session.Input) {
-	h.host.Governor.ToolAnswered(ctx, sandboxName(id), id, answer)
+	h.host.Governor.ToolAnswered(ctx, SandboxName(id), id, answer)
 }
 
 // ToolQuestion is a call that waits for approval.
@@ -63,7 +63,7 @@ type ToolQuestion struct {
 // ToolQuestions lists those of every session. It reads no disk.
 func (s *Service) ToolQuestions() (waiting []ToolQuestion) {
 	for _, q := range s.engine.Questions() {
-		waiting = append(waiting, ToolQuestion{q, sandboxName(q.Session)})
+		waiting = append(waiting, ToolQuestion{q, SandboxName(q.Session)})
 	}
 	return waiting
 }

@@ -67,7 +67,7 @@ func TestMemoryKeepsItsIDAndHistory(t *testing.T) {
 		wantText(t, conflictType("POST "+store+"/memories", object{"path": path, "content": ""}), "[409 memory_path_conflict_error]")
 	}
 
-	own := memory.Copy{Attachment: memory.Attachment{Store: "notes", Mode: memory.ReadWrite}, SandboxID: "1", Sandbox: sandboxName(session)}
+	own := memory.Copy{Attachment: memory.Attachment{Store: "notes", Mode: memory.ReadWrite}, SandboxID: "1", Sandbox: SandboxName(session)}
 	for _, content := range []string{"two", "by the agent"} {
 		_, err := r.noteDB().Exchange(t.Context(), own, memory.Folder{Notes: map[string][]byte{"a/b.md": []byte(content)}})
 		check(t, err)

@@ -39,7 +39,7 @@ func (s *Service) dismantle(ctx context.Context, id string) error {
 // release removes what a session that has ended still holds.
 func (s *Service) release(ctx context.Context, id string) error {
 	defer s.locks.Delete(id)
-	return cmp.Or(s.host.Sandboxes.Remove(ctx, sandboxName(id)), s.host.Secrets.DeleteScope(id))
+	return cmp.Or(s.host.Sandboxes.Remove(ctx, SandboxName(id)), s.host.Secrets.DeleteScope(id))
 }
 
 // noticeRemoval drops the tokens of a session that the engine is about to end for want of a sandbox.

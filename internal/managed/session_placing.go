@@ -67,7 +67,7 @@ mv ../.publishing ../.published`
 func (s *Service) runScript(ctx context.Context, id, user, script string, input io.Reader, args ...string) error {
 	ctx, cancel := context.WithTimeout(ctx, scriptPatience)
 	defer cancel()
-	return s.host.Sandboxes.Run(ctx, sandboxName(id), user, append([]string{"sh", "-c", script, "sh"}, args...), input)
+	return s.host.Sandboxes.Run(ctx, SandboxName(id), user, append([]string{"sh", "-c", script, "sh"}, args...), input)
 }
 
 // furnish makes the session's folders in a new container, as after `sbx recreate`,

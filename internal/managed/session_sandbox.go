@@ -57,7 +57,7 @@ type provisioning struct {
 func (s *Service) sandboxSpec(ctx context.Context, record storedSession) (spec SandboxSpec, err error) {
 	environment := record.Environment
 	spec = SandboxSpec{
-		Name: sandboxName(record.ID), Template: environment.Sandbox.Template, CPUs: environment.Sandbox.CPUs, MemoryBytes: environment.Sandbox.memoryBytes(),
+		Name: SandboxName(record.ID), Template: environment.Sandbox.Template, CPUs: environment.Sandbox.CPUs, MemoryBytes: environment.Sandbox.memoryBytes(),
 		Confined: environment.confined(), SecretScopes: append([]string{record.ID}, record.VaultIDs...),
 		Deployment: *cmp.Or(record.DeploymentID, new("")),
 	}

@@ -19,7 +19,7 @@ func (h turnHost) Prepare(ctx context.Context, id string, message []session.Bloc
 	if err != nil {
 		return setup, err
 	}
-	if setup.Command, err = h.host.Sandboxes.BeginTurn(ctx, sandboxName(id), id); err != nil {
+	if setup.Command, err = h.host.Sandboxes.BeginTurn(ctx, SandboxName(id), id); err != nil {
 		return setup, err
 	}
 	if h.runScript(ctx, id, "0", existsScript, nil, furnishedMark) != nil {
@@ -45,19 +45,19 @@ func (h turnHost) Prepare(ctx context.Context, id string, message []session.Bloc
 }
 
 func (h turnHost) Start(ctx context.Context, id string, process session.Process) (string, error) {
-	started, err := h.host.Sandboxes.Start(ctx, sandboxName(id), process)
+	started, err := h.host.Sandboxes.Start(ctx, SandboxName(id), process)
 	h.noticeRemoval(id, err)
 	return started, err
 }
 
 func (h turnHost) Attach(ctx context.Context, id, process string) (io.ReadWriteCloser, error) {
-	conn, err := h.host.Sandboxes.Attach(ctx, sandboxName(id), process)
+	conn, err := h.host.Sandboxes.Attach(ctx, SandboxName(id), process)
 	h.noticeRemoval(id, err)
 	return conn, err
 }
 
 func (h turnHost) Stop(ctx context.Context, id, process string) error {
-	return h.host.Sandboxes.Stop(ctx, sandboxName(id), process)
+	return h.host.Sandboxes.Stop(ctx, SandboxName(id), process)
 }
 
 func (h turnHost) Collect(ctx context.Context, id string) error {

@@ -96,7 +96,7 @@ func (s *Service) describeSession(ctx context.Context, record storedSession) (Se
 	}
 	shown := Session{
 		Object: record.Object, Agent: record.Agent, EnvironmentID: record.Environment.ID, DeploymentID: record.DeploymentID, Title: record.Title,
-		Resources: record.shownResources(), VaultIDs: record.VaultIDs, Status: summary.Status, Usage: summary.Usage, Sandbox: sandboxName(record.ID),
+		Resources: record.shownResources(), VaultIDs: record.VaultIDs, Status: summary.Status, Usage: summary.Usage, Sandbox: SandboxName(record.ID),
 		Stats:      SessionStats{summary.Usage.ActiveSeconds, max(0, until.Sub(record.CreatedAt).Seconds())},
 		AsyncTools: session.Tag{Type: "disabled"}, OutcomeEvaluations: []struct{}{},
 	}

@@ -126,7 +126,7 @@ func TestAnEndedSessionHoldsNothing(t *testing.T) {
 
 	id, path := r.begin(withRepository())
 	r.awaitMade(id)
-	check(t, r.boxes.Remove(t.Context(), sandboxName(id)))
+	check(t, r.boxes.Remove(t.Context(), SandboxName(id)))
 	r.send(path, userMessage("go"))
 	r.awaitEvent(path, "session.status_terminated")
 	r.wantHeld(0, 0)

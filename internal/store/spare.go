@@ -108,9 +108,7 @@ func Restore(ctx context.Context, path string) (made time.Time, err error) {
 	}
 	draft := spare + ".restoring"
 	defer os.Remove(draft + ".lock")
-	for _, side := range []string{"-wal", "-shm"} {
-		_ = os.Remove(draft + side) // only an interrupted attempt leaves them
-	}
+	_ = database.Remove(draft) // only an interrupted attempt leaves one
 	if err := atomicfile.Write(draft, content, 0o600); err != nil {
 		return made, err
 	}

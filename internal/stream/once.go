@@ -26,8 +26,13 @@ const maxCollected = 16 << 20
 // Collect returns the standard output of the process on conn. An exit code
 // other than 0 is an error, with the end of what the process complained of.
 func Collect(ctx context.Context, conn io.ReadWriteCloser) (string, error) {
+	return Feed(ctx, conn, nil)
+}
+
+// Feed is [Collect] for a process that reads input.
+func Feed(ctx context.Context, conn io.ReadWriteCloser, input io.Reader) (string, error) {
 	var output, complaint bounded
-	code, err := Session{Dial: Once(conn), Stdout: &output, Stderr: &complaint}.Run(ctx)
+	code, err := Session{Dial: Once(conn), Stdin: input, Stdout: &output, Stderr: &complaint}.Run(ctx)
 	if err == nil && code != 0 {
 		text := strings.Join(strings.Fields(string(complaint)), " ")
 		err = fmt.Errorf("exit code %d: %s", code, strings.ToValidUTF8(text[max(0, len(text)-500):], ""))
