@@ -24,5 +24,9 @@ jobs:
         with:
           go-version-file: go.mod
           cache: false # the run is root's, with caches of its own
+      # scripts/tools.sh takes the tests' servers and tools from conda-forge.
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
       # As root, since tests act as other users, mount small disks and start engines.
       - run: sudo -H env "PATH=$PATH" .ci/run
