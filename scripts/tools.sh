@@ -32,6 +32,20 @@ need_seaweedfs() {
 	export PATH=$folder/bin:$PATH
 }
 
+# The test cluster's programs, and Helm. None of these packages has a service.
+need_kubernetes() {
+	local version=1.34.3 etcd=3.4.16 helm=4.2.0
+	local folder=${XDG_CACHE_HOME:-$HOME/.cache}/sbx-dev/kubernetes-$version-etcd-$etcd-helm-$helm
+	local packages=("kubernetes-client=$version" "kubernetes-helm=$helm")
+	[ "$(uname -s)" != Linux ] || packages+=("kubernetes-server=$version" "etcd=$etcd")
+	if [ ! -x "$folder/bin/helm" ] && ! { have kube-apiserver && have helm; }; then
+		say "Installing ${packages[*]} in $folder"
+		{ have micromamba && micromamba create --quiet --yes --prefix "$folder" --override-channels --channel conda-forge "${packages[@]}" >&2; } ||
+			fail "could not install ${packages[*]}" "put micromamba on PATH, or else etcd, helm, kubectl and Kubernetes's servers, then try again"
+	fi
+	export PATH=$folder/bin:$PATH
+}
+
 # need_sdk installs the npm SDK that e2e/testdata/sdk pins, and exports its folder.
 need_sdk() {
 	local pinned folder
@@ -52,6 +66,7 @@ need_sdk() {
 need_tools() {
 	need_sdk
 	need_seaweedfs
+	need_kubernetes
 	need_goreleaser
 	need_tool cosign 3.0.4 github.com/sigstore/cosign/v3/cmd/cosign
 	need_tool oras 1.2.3 oras.land/oras/cmd/oras
