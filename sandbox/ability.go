@@ -39,6 +39,32 @@ type Holder interface {
 	Holdings(ctx context.Context) (map[string]string, error)
 }
 
+// Keeper is a [Backend] whose instances' own files last only as they were last kept.
+// A stop keeps them. If it cannot, its error wraps [ErrStopped].
+type Keeper interface {
+	Keep(ctx context.Context, key string) error
+}
+
+// Witness is a [Backend] whose instances can be stopped by others.
+type Witness interface {
+	// Causes says, by key, why each such instance stopped. The texts are untrusted.
+	Causes(ctx context.Context) (map[string]string, error)
+}
+
+type reporterInContext struct{}
+
+// WithReport returns a context in which [Report] calls report.
+func WithReport(ctx context.Context, report func(Progress)) context.Context {
+	return context.WithValue(ctx, reporterInContext{}, report)
+}
+
+// Report lets a [Backend] tell whoever waits for it how things stand.
+func Report(ctx context.Context, progress Progress) {
+	if report, ok := ctx.Value(reporterInContext{}).(func(Progress)); ok {
+		report(progress)
+	}
+}
+
 // RuntimeChecker is a [Backend] that can refuse an [Instance.Runtime] beforehand.
 type RuntimeChecker interface {
 	CheckRuntime(ctx context.Context, name string) error

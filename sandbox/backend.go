@@ -170,6 +170,9 @@ type Instance struct {
 	Generation int `json:"generation,omitempty"`
 	// Image is an [Image.ID].
 	Image string `json:"image"`
+	// Base describes the image whose files and settings the sandbox has, for a back
+	// end that cannot ask its engine. After a restoring, Image may be another. It may be nil.
+	Base *Image `json:"base,omitempty"`
 	// SocketFolder is the host folder with the daemon's sockets for this
 	// sandbox, mounted read-only. Empty selects [Backend.Relay] instead.
 	SocketFolder string   `json:"socket_folder,omitempty"`

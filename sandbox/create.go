@@ -70,6 +70,9 @@ func (s *Sandbox) apply(ctx context.Context, todo stages, report func(Progress),
 	if err := s.startServices(ctx, guest, s.previous == nil, report); err != nil {
 		return err
 	}
+	if err := s.keep(ctx); err != nil {
+		return err
+	}
 	if err := s.runStartup(ctx, guest); err != nil {
 		return err
 	}

@@ -27,7 +27,7 @@ func (s *Sandbox) launchNew(ctx context.Context, backend Backend, report func(Pr
 	if notice := worktreeNotice(instance.Mounts); notice != "" {
 		report(Progress{Kind: ProgressNotice, Text: notice})
 	}
-	whyRoot := "the engine is rootless"
+	ctx, whyRoot := WithReport(ctx, report), "the engine is rootless"
 	for {
 		guest, err := s.launch(ctx, backend)
 		mayUnmap := first && s.config.Owner.Method == OwnerByIDMap
@@ -116,6 +116,7 @@ func (s *Sandbox) launch(ctx context.Context, backend Backend) (*client.Client, 
 	if err != nil {
 		return nil, err
 	}
+	s.learnImage(guest.Hello())
 	if err := s.confirmMounts(ctx, guest); err != nil {
 		return nil, err
 	}

@@ -123,6 +123,9 @@ func (s *Sandbox) chooseStartingImage(ctx context.Context, backend Backend) erro
 	}
 	image, err := restorer.StartingImage(ctx, s.config.Instance, s.contents.Saved.Image)
 	s.config.Instance.Image, s.config.Image = image.ID, s.contents.Saved.Image.ImageConfig
+	if _, ok := backend.(Keeper); ok {
+		s.config.Instance.Base = new(s.contents.Saved.Image)
+	}
 	return err
 }
 

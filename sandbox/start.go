@@ -110,6 +110,12 @@ func (s *Sandbox) Notify(notice Progress) {
 	s.notices = append(s.notices[max(0, len(s.notices)+1-most):], notice)
 }
 
+func (s *Sandbox) notifyOfWarnings(progress Progress) {
+	if progress.Kind == ProgressWarning {
+		s.Notify(progress)
+	}
+}
+
 // Notices returns, once each, what the user should know of earlier starts.
 func (s *Sandbox) Notices() []Progress {
 	s.mu.Lock()
@@ -135,7 +141,7 @@ func (s *Sandbox) restart(ctx context.Context) (*client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	guest, err := s.startInstance(ctx, backend, instance)
+	guest, err := s.startInstance(WithReport(ctx, s.notifyOfWarnings), backend, instance)
 	if err == nil && mounting {
 		err = s.confirmPins(ctx, backend, guest)
 	}
@@ -200,13 +206,15 @@ func (s *Sandbox) halt(ctx context.Context) error {
 	}
 	s.setStopping(true)
 	defer s.setStopping(false)
-	if err := backend.Stop(ctx, s.config.Instance.Key()); err != nil && !errors.Is(err, ErrNoInstance) {
+	if err = backend.Stop(ctx, s.config.Instance.Key()); errors.Is(err, ErrNoInstance) {
+		err = nil
+	} else if err != nil && !errors.Is(err, ErrStopped) {
 		return err
 	}
 	s.link.drop()
 	s.ports.close()
 	// A mount left in place would keep the workspace's file system busy.
-	return errors.Join(s.stopServices(ctx), releaseMounts(s.config.Instance.ID))
+	return errors.Join(err, s.stopServices(ctx), releaseMounts(s.config.Instance.ID))
 }
 
 func (s *Sandbox) setStopping(stopping bool) {

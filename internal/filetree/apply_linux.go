@@ -56,6 +56,9 @@ func (d *disk) compare() (lacks []byte, err error) {
 		return err
 	}
 	for entry, err := range Read(d.in) {
+		if err == nil {
+			err = d.skipContent(entry)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -89,6 +92,10 @@ func (d *disk) clearWay(entry Entry) (kept bool, err error) {
 	case entry.Kind == Hardlink:
 		_, target, _ := d.describe(entry.Target) // one that is missing gets linked afresh
 		kept = there.Kind == File && stat.Dev == target.Dev && stat.Ino == target.Ino
+	case entry.Kind == File && d.replaying:
+		if kept, err = isAsKept(entry, there); kept || err != nil {
+			return kept, err
+		}
 	case entry.Kind == File:
 		kept = there.Kind == File && stat.Size == entry.Size() && d.holds(entry)
 	default:

@@ -29,6 +29,7 @@ func (d *disk) build() error {
 		switch {
 		case err != nil:
 		case d.isForeign(entry.Path):
+			err = d.skipContent(entry)
 		case entry.Kind == Folder:
 			open = append(open, entry)
 		case entry.Kind == Hardlink:

@@ -32,6 +32,8 @@ type disk struct {
 	// linked holds the first name of each file that has several.
 	linked map[[2]uint64]Name
 	buffer []byte
+	// replaying says that the list is one of [WriteChanges].
+	replaying bool
 }
 
 func (d Disk) begin(conn io.ReadWriter) (*disk, error) {

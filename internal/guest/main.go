@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -41,6 +42,8 @@ func Main(arguments []string) error {
 		return bootForEngine(arguments[1])
 	case count >= 2 && arguments[0] == protocol.Tool:
 		return runTool(arguments[1], arguments[2:])
+	case count >= 1 && strings.HasPrefix(arguments[0], "pod-"):
+		return runInPod(arguments[0], arguments[1:])
 	case count == 1 && arguments[0] == "relay":
 		return reexecuteWithout(allCapabilities(), "pipe")
 	case count == 1 && arguments[0] == "pipe":

@@ -11,6 +11,7 @@ import (
 	"io"
 	"io/fs"
 	"net"
+	"os"
 	"strings"
 	"sync"
 	"time"
@@ -171,7 +172,10 @@ func (s *Server) handler(call string) func(io.ReadWriteCloser) {
 }
 
 func (s *Server) hello(nothing) (protocol.Hello, error) {
+	dir, _ := os.Getwd() // it may have been deleted
 	return protocol.Hello{
+		Environment:  s.options.Environment,
+		Dir:          dir,
 		Version:      protocol.Version,
 		StartedAt:    s.startedAt,
 		Ready:        s.startup.Begun(),

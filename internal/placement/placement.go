@@ -19,6 +19,12 @@ const (
 	Local      = "local"
 )
 
+// The defaults of [Pods].
+const (
+	InitImage   = "busybox:1.37"
+	GPUResource = "nvidia.com/gpu"
+)
+
 // Backends returns their names.
 func Backends() []string { return []string{Docker, Kubernetes, Local} }
 
@@ -64,6 +70,7 @@ type Pods struct {
 	StorageClass string        `json:"storage_class,omitempty"`
 	VolumeBytes  int64         `json:"volume_bytes,omitempty"`
 	PullSecret   string        `json:"pull_secret,omitempty"`
+	NeverPull    bool          `json:"never_pull,omitempty"`
 	GPUResource  string        `json:"gpu_resource,omitempty"`
 	StartTimeout time.Duration `json:"start_timeout_ns,omitempty"`
 }

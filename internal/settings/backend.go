@@ -6,6 +6,8 @@ import (
 
 	"github.com/distribution/reference"
 	"github.com/docker/go-units"
+
+	"github.com/sbx/sbx/internal/placement"
 )
 
 // The keys that say where sandboxes run.
@@ -25,20 +27,20 @@ const (
 func backendDefinitions() []definition {
 	return []definition{
 		{
-			key: Backend, kind: kindString, fallback: "docker", variable: "SBX_BACKEND", check: oneOf("docker", "kubernetes", "local"),
+			key: Backend, kind: kindString, fallback: placement.Docker, variable: "SBX_BACKEND", check: oneOf(placement.Backends()...),
 			description: "Where new sandboxes run: docker, kubernetes or local",
 		},
 		{key: KubernetesContext, kind: kindString, fallback: "", variable: "SBX_KUBERNETES_CONTEXT", description: "The kubeconfig's context for new sandboxes, if not its current one"},
 		{key: KubernetesNamespace, kind: kindString, fallback: "", variable: "SBX_KUBERNETES_NAMESPACE", description: "Their namespace, if not the context's"},
 		{
-			key: KubernetesInitImage, kind: kindString, fallback: "busybox:1.37", check: checkImage,
+			key: KubernetesInitImage, kind: kindString, fallback: placement.InitImage, check: checkImage,
 			description: "The trusted image, with a shell, of the init container that takes a pod's network away",
 		},
 		{key: KubernetesRuntimeClass, kind: kindString, fallback: "", description: "The runtime class of sandboxes that are given no --runtime"},
 		{key: KubernetesStorageClass, kind: kindString, fallback: "", description: "The storage class of their claims, if not the cluster's default"},
 		{key: KubernetesVolumeSize, kind: kindString, fallback: "10g", check: checkClaimSize, description: "Size of each claim that no kit gives a size"},
 		{key: KubernetesPullSecret, kind: kindString, fallback: "", description: "The Secret with which nodes pull their images"},
-		{key: KubernetesGPUResource, kind: kindString, fallback: "nvidia.com/gpu", description: "The resource by which a pod asks for GPUs"},
+		{key: KubernetesGPUResource, kind: kindString, fallback: placement.GPUResource, description: "The resource by which a pod asks for GPUs"},
 		{key: KubernetesStartTimeout, kind: kindString, fallback: "10m", check: checkStartTimeout, description: "How long a pod may stay pending"},
 	}
 }

@@ -37,14 +37,8 @@ const (
 func InstallCapture() error { return installCapture(false) }
 
 func installCapture(forEngine bool) error {
-	interfaces, err := net.Interfaces()
-	if err != nil {
-		return fmt.Errorf("list network interfaces: %w", err)
-	}
-	for _, candidate := range interfaces {
-		if candidate.Flags&net.FlagUp != 0 && candidate.Flags&net.FlagLoopback == 0 {
-			return fmt.Errorf("the sandbox has the network interface %s, and capture is for loopback alone", candidate.Name)
-		}
+	if err := CheckIsolated(); err != nil {
+		return fmt.Errorf("%w, and capture is for loopback alone", err)
 	}
 	loopback, err := netlink.LinkByName("lo")
 	if err == nil && loopback.Attrs().Flags&net.FlagUp == 0 {

@@ -53,6 +53,9 @@ type Hello struct {
 	Capture bool `json:"capture"`
 	// CaptureError says why they are not.
 	CaptureError string `json:"captureError,omitempty"`
+	// Environment and Dir are those that the guest was started with.
+	Environment []string `json:"environment,omitempty"`
+	Dir         string   `json:"dir,omitempty"`
 }
 
 // Setup fits an image to its sandbox. Applying it again changes nothing.
