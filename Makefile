@@ -15,17 +15,17 @@ BENCH_FLAGS ?=
 module := github.com/sbx/sbx
 embedded := internal/guestbin/embedded
 guests = $(addprefix $(embedded)/sbx-guest-,$(sort $(shell $(GO) env GOARCH) $(GUEST_ARCHS)))
-storage_targets = $(shell $(GO) env GOOS)_$(shell $(GO) env GOARCH)
+helper_targets = $(shell $(GO) env GOOS)_$(shell $(GO) env GOARCH)
 go_build := CGO_ENABLED=0 $(GO) build -trimpath -buildvcs=false
 ldflags = -s -w -X $(module)/internal/version.Version=$(VERSION) -X $(module)/internal/version.Revision=$(REVISION)
 # A shell leaves the ~ in PREFIX=~/.local as it is.
 prefix = $(DESTDIR)$(if $(filter ~ ~/%,$(firstword $(PREFIX))),$(HOME)$(patsubst ~%,%,$(PREFIX)),$(PREFIX))
 completions := bash-completion/completions/sbx zsh/site-functions/_sbx fish/vendor_completions.d/sbx.fish
 
-.PHONY: build guests storage share install uninstall dist run test faults lint typecheck docs bench clean help
+.PHONY: build guests helpers share install uninstall dist run test faults lint typecheck docs bench clean help
 
 # Go knows what has changed, and links nothing that has not.
-build: guests storage ## Build bin/sbx, with its guest and storage helper inside
+build: guests helpers ## Build bin/sbx, with its guest and helpers inside
 	@$(go_build) -tags embedguest -o bin/sbx -ldflags '$(ldflags)' ./cmd/sbx
 
 guests:
@@ -34,10 +34,11 @@ guests:
 		GOOS=linux GOARCH=$${guest##*-} $(go_build) -ldflags '-s -w' -o $$guest ./cmd/sbx-guest || exit; \
 	done
 
-storage:
-	@for target in $(storage_targets); do \
+helpers:
+	@for target in $(helper_targets); do \
 		GOOS=$${target%_*} GOARCH=$${target#*_} $(go_build) -tags disable_grpc_modules -ldflags '-s -w' \
 			-o $(embedded)/sbx-storage-$$target ./cmd/sbx-storage || exit; \
+		GOOS=$${target%_*} GOARCH=$${target#*_} $(go_build) -ldflags '-s -w' -o $(embedded)/sbx-kubernetes-$$target ./cmd/sbx-kubernetes || exit; \
 	done
 
 share:

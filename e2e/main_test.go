@@ -16,6 +16,7 @@ import (
 
 	"github.com/sbx/sbx/internal/enginetest"
 	"github.com/sbx/sbx/internal/guestbin"
+	"github.com/sbx/sbx/internal/kubetest"
 )
 
 // orgVariable moves the administrator's folder, in this build alone. The daemon
@@ -42,6 +43,7 @@ func TestMain(m *testing.M) {
 		os.Exit(1)
 	}
 	code := m.Run()
+	kubetest.Stop()
 	os.RemoveAll(shared)
 	os.Exit(code)
 }
@@ -54,11 +56,13 @@ var buildSbx = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	files := map[string]string{"../internal/guestbin/embedded/sbx-guest-" + runtime.GOARCH: guest}
-	storage := filepath.Join(shared, "storage")
-	if err := goBuild(nil, "-o", storage, "-tags="+guestbin.StorageTag, "-ldflags=-s -w", "../cmd/sbx-storage"); err != nil {
-		return "", err
+	for name, tags := range map[string]string{"sbx-storage": guestbin.StorageTag, "sbx-kubernetes": ""} {
+		helper := filepath.Join(shared, name)
+		if err := goBuild(nil, "-o", helper, "-tags="+tags, "-ldflags=-s -w", "../cmd/"+name); err != nil {
+			return "", err
+		}
+		files["../internal/guestbin/embedded/"+name+"-"+runtime.GOOS+"_"+runtime.GOARCH] = helper
 	}
-	files["../internal/guestbin/embedded/sbx-storage-"+runtime.GOOS+"_"+runtime.GOARCH] = storage
 	files["../cmd/sbx/gauge.go"] = "testdata/gauge.go"
 	linker := "-ldflags=-s -w " + orgFolderFlag
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {

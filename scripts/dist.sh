@@ -16,7 +16,7 @@ done
 # git calls the third commit after a tag v1.2.0-3-gabc, which would sort before 1.2.0.
 version=$(sed -E 's/^v//; s/-([0-9]+)-g([0-9a-f]+)/+\1.g\2/' <<<"${DIST_VERSION:-v0.0.0-dev}")
 
-make --no-print-directory storage storage_targets="$*"
+make --no-print-directory helpers helper_targets="$*"
 need_goreleaser
 # A snapshot needs no tag, remote or token, and publishes nothing.
 DIST_TARGETS=$* DIST_VERSION=$version goreleaser release --snapshot --clean --timeout 2h

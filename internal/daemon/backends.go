@@ -9,6 +9,7 @@ import (
 	"github.com/sbx/sbx/internal/guestbin"
 	"github.com/sbx/sbx/internal/hint"
 	"github.com/sbx/sbx/internal/home"
+	"github.com/sbx/sbx/internal/kubehelper"
 	"github.com/sbx/sbx/internal/placement"
 	"github.com/sbx/sbx/internal/store"
 	"github.com/sbx/sbx/sandbox"
@@ -20,8 +21,9 @@ const recentEnough = 2 * time.Second
 
 // backends shares one connection to each engine.
 type backends struct {
-	homeID string
-	home   home.Home
+	homeID   string
+	home     home.Home
+	clusters *kubehelper.Helper
 
 	mu        sync.Mutex
 	connected map[placement.Target]connection
@@ -33,7 +35,12 @@ type connection struct {
 }
 
 func newBackends(homeID string, h home.Home) *backends {
-	return &backends{homeID: homeID, home: h, connected: map[placement.Target]connection{}}
+	b := &backends{homeID: homeID, home: h, connected: map[placement.Target]connection{}}
+	b.clusters = &kubehelper.Helper{
+		HomeID: homeID, Socket: h.KubernetesSocket(), Guest: b.guest,
+		Program: func(ctx context.Context) (string, error) { return guestbin.Kubernetes(ctx, h.CacheFolder()) },
+	}
+	return b
 }
 
 func (b *backends) cached(target placement.Target) connection {
@@ -62,6 +69,8 @@ func (b *backends) live(ctx context.Context, target placement.Target) (sandbox.B
 
 func (b *backends) connect(ctx context.Context, target placement.Target) (sandbox.Backend, error) {
 	switch target.Name() {
+	case placement.Kubernetes:
+		return b.clusters.Connect(ctx, target)
 	case placement.Docker:
 		return docker.Connect(ctx, docker.Options{Endpoint: target.Endpoint, HomeID: b.homeID, Guest: b.guest})
 	}
@@ -89,6 +98,7 @@ func (b *backends) holding(record store.Sandbox) func(context.Context) (sandbox.
 }
 
 func (b *backends) close() {
+	b.clusters.Close()
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, known := range b.connected {

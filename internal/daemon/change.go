@@ -128,8 +128,8 @@ func (d *daemon) change(r *http.Request, request api.ChangeRequest, report func(
 		if err != nil {
 			return api.Sandbox{}, err
 		}
-		record.Config.Instance.Image, record.Config.Image, apply = image.ID, image.ImageConfig, (*sandbox.Sandbox).Recreate
-		record.ImageDigests = image.Digests
+		useImage(&record.Config, record.Target, image)
+		record.ImageDigests, apply = image.Digests, (*sandbox.Sandbox).Recreate
 	default:
 		record.Config.Instance.Resources = previous.Config.Instance.Resources
 	}

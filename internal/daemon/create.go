@@ -191,8 +191,8 @@ func (d *daemon) openWithImage(e *entry, image sandbox.Image) error {
 	e.mu.Lock()
 	e.record.ImageDigests = image.Digests
 	config := e.record.Config
+	useImage(&config, e.record.Target, image)
 	e.mu.Unlock()
-	config.Instance.Image, config.Image = image.ID, image.ImageConfig
 	return d.openSandbox(e, config)
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/placement"
 	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/internal/template"
 	"github.com/sbx/sbx/kit"
@@ -44,6 +45,9 @@ func (d *daemon) firstImage(ctx context.Context, checked checkedRequest, report 
 }
 
 func (d *daemon) resolveImage(ctx context.Context, checked checkedRequest, report func(sandbox.Progress)) (sandbox.Image, error) {
+	if checked.target.Backend == placement.Kubernetes {
+		return d.clusterImage(ctx, checked, report)
+	}
 	if err := os.MkdirAll(d.home.TempFolder(), 0o700); err != nil {
 		return sandbox.Image{}, err
 	}

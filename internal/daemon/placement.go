@@ -9,6 +9,7 @@ import (
 	"github.com/docker/go-units"
 
 	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/kubehelper"
 	"github.com/sbx/sbx/internal/placement"
 	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/sandbox"
@@ -68,7 +69,11 @@ func (d *daemon) place(ctx context.Context, c *checkedRequest) (err error) {
 		if c.target, err = chooseTarget(ctx, c.Caller, c.settings, c.Backend); err != nil {
 			return err
 		}
+		c.target.Pods.NeverPull = c.target.Backend == placement.Kubernetes && c.Pull == "never"
 	}
 	c.backend, err = d.backends.live(ctx, c.target)
+	if cluster, ok := c.backend.(*kubehelper.Client); ok { // the user may move on to another context
+		c.target = cluster.Target()
+	}
 	return err
 }

@@ -76,7 +76,7 @@ func survey(ctx context.Context, entries []*entry) []api.Sandbox {
 		target placement.Target
 		id     string
 	}
-	states := map[engine]func() (map[string]sandbox.State, error){}
+	states := map[engine]func() (standing, error){}
 	summaries := make([]api.Sandbox, len(entries))
 	var asking sync.WaitGroup
 	for i, e := range entries {
@@ -87,22 +87,41 @@ func survey(ctx context.Context, entries []*entry) []api.Sandbox {
 		}
 		key := engine{record.Target, record.EngineID}
 		if states[key] == nil {
-			states[key] = sync.OnceValues(func() (map[string]sandbox.State, error) { return engineStates(ctx, e) })
+			states[key] = sync.OnceValues(func() (standing, error) { return standingOf(ctx, e) })
 		}
 		ask := states[key]
 		asking.Go(func() {
 			known, err := ask()
-			state := known[record.Config.Instance.Key()]
+			state, cause := known.states[record.Config.Instance.Key()], known.causes[record.Config.Instance.Key()]
 			summaries[i] = summarise(e, string(state))
 			if err != nil {
 				summaries[i].Status, summaries[i].Problem = "unknown", err.Error()
 			} else if state == "" {
 				summaries[i].Status, summaries[i].Problem = "missing", "its container was removed outside sbx; run: sbx recreate "+e.name
+			} else if cause != "" {
+				summaries[i].Problem = "it stopped because " + cause
 			}
 		})
 	}
 	asking.Wait()
 	return summaries
+}
+
+// standing is what a back end says of its instances, by key.
+type standing struct {
+	states map[string]sandbox.State
+	causes map[string]string
+}
+
+func standingOf(ctx context.Context, e *entry) (known standing, err error) {
+	backend, err := e.backend(ctx)
+	if err == nil {
+		known.states, err = backend.States(ctx)
+	}
+	if witness, ok := backend.(sandbox.Witness); ok && err == nil {
+		known.causes, err = witness.Causes(ctx)
+	}
+	return known, err
 }
 
 func engineStates(ctx context.Context, e *entry) (map[string]sandbox.State, error) {

@@ -143,6 +143,9 @@ func (d *daemon) describeForSnapshot(ctx context.Context, e *entry) (record snap
 	if record.Image, err = backend.Image(ctx, config.Instance.Image); err != nil {
 		return record, err
 	}
+	if base := config.Instance.Base; base != nil {
+		record.Image.ImageConfig, record.Image.Volumes = base.ImageConfig, base.Volumes
+	}
 	record.Kits, err = d.store.Kits(ctx, e.id)
 	return record, err
 }

@@ -1,6 +1,6 @@
 // Package guestbin supplies the programs that sbx carries: the static Linux
-// guest that runs in sandboxes, and the host's storage helper. `make build`
-// embeds them. Any other build of sbx compiles them on first use.
+// guest that runs in sandboxes, and the host's helpers for storage and Kubernetes.
+// `make build` embeds them. Any other build of sbx compiles them on first use.
 package guestbin
 
 import (
@@ -53,10 +53,18 @@ func Path(ctx context.Context, cacheFolder, arch string) (string, error) {
 // Storage returns sbx-storage for this host, as [Path] does a guest. It calls
 // compiling, if that is not nil, before a build that may take minutes.
 func Storage(ctx context.Context, cacheFolder string, compiling func()) (string, error) {
-	return supply(ctx, cacheFolder, embeddedStorage, program{
+	return supply(ctx, cacheFolder, embeddedHelpers, program{
 		title: "storage helper", remedy: "`make install`", name: "sbx-storage-" + runtime.GOOS + "_" + runtime.GOARCH, folder: "storage",
 		source: "cmd/sbx-storage", tags: StorageTag, system: runtime.GOOS, arch: runtime.GOARCH,
 	}, compiling)
+}
+
+// Kubernetes returns sbx-kubernetes for this host, as [Path] does a guest.
+func Kubernetes(ctx context.Context, cacheFolder string) (string, error) {
+	return supply(ctx, cacheFolder, embeddedHelpers, program{
+		title: "Kubernetes helper", remedy: "`make install`, then `sbx daemon stop`", name: "sbx-kubernetes-" + runtime.GOOS + "_" + runtime.GOARCH,
+		folder: "kubernetes", source: "cmd/sbx-kubernetes", system: runtime.GOOS, arch: runtime.GOARCH,
+	}, nil)
 }
 
 // embeddedNames spares hashing a program twice.

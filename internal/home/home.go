@@ -103,6 +103,9 @@ func (h Home) path(name string) string { return filepath.Join(h.Folder, name) }
 // DaemonSocket is where the daemon serves its API.
 func (h Home) DaemonSocket() string { return h.path("daemon.sock") }
 
+// KubernetesSocket is where the daemon's helper for clusters listens.
+func (h Home) KubernetesSocket() string { return h.path("kubernetes.sock") }
+
 // DaemonLock is held by the running daemon.
 func (h Home) DaemonLock() string { return h.path("daemon.lock") }
 

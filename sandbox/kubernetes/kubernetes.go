@@ -113,6 +113,17 @@ func Connect(ctx context.Context, options Options) (*Backend, error) {
 	return b.With(options.Pods), nil
 }
 
+// Check fails if the cluster does not answer, or the namespace has been made anew.
+func (b *Backend) Check(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	namespace, err := b.api.Namespace(ctx, b.namespace)
+	if err == nil && string(namespace.UID) != b.engine.ID {
+		return fmt.Errorf("the namespace %s has been made anew", b.namespace)
+	}
+	return b.explain("read the namespace", cmp.Or(err, b.view.fault()))
+}
+
 // With returns a back end that makes other pods. The two share their watches, and one Close.
 func (b *Backend) With(pods Pods) *Backend {
 	pods.InitImage, pods.GPUResource = cmp.Or(pods.InitImage, placement.InitImage), cmp.Or(pods.GPUResource, placement.GPUResource)

@@ -8,10 +8,8 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
-	"net/url"
 	"strings"
 
-	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/partial"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
@@ -22,6 +20,7 @@ import (
 	oci "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/internal/imageregistry"
 	"github.com/sbx/sbx/internal/snapshot"
 	"github.com/sbx/sbx/sandbox"
 )
@@ -55,11 +54,7 @@ func ParseRegistry(text string) (repository name.Repository, which string, err e
 
 // NewInRegistry connects when it is first used.
 func NewInRegistry(repository name.Repository, login sandbox.RegistryLogin, through http.RoundTripper) (*InRegistry, error) {
-	guarded := guard{through, isLoopback(&url.URL{Host: repository.RegistryStr()})}
-	options := []remote.Option{remote.WithTransport(guarded), remote.WithUserAgent("sbx"), remote.WithAuth(authn.Anonymous)}
-	if login != (sandbox.RegistryLogin{}) {
-		options[2] = remote.WithAuth(authn.FromConfig(authn.AuthConfig{Username: login.Username, Password: login.Password, IdentityToken: login.IdentityToken}))
-	}
+	options := imageregistry.Options(repository.Registry, login, through)
 	puller, badPuller := remote.NewPuller(options...)
 	pusher, badPusher := remote.NewPusher(options...)
 	return &InRegistry{repository, puller, pusher}, errors.Join(badPuller, badPusher)
