@@ -210,6 +210,7 @@ type Mount struct {
 	// Extra, on the first mount, leaves [DefaultWorkspace] the working directory.
 	Extra bool `json:"extra,omitempty"`
 	// Sent says that the sandbox got a copy of Source, which is only a name here.
+	// The copy is the volume at Target, and a [Backend] is never given such a mount.
 	Sent bool `json:"sent,omitempty"`
 }
 

@@ -51,7 +51,7 @@ func readsName(plan *kit.Plan) bool {
 // topNames lists the top of each shared folder, since no watch sees a step test
 // whether a file exists. It leaves out what the first sandbox itself puts there.
 func topNames(config Config) (names []string, err error) {
-	for i, mount := range config.Instance.Mounts {
+	for i, mount := range config.Instance.shared() {
 		if info, err := os.Stat(mount.Source); err != nil || !info.IsDir() {
 			continue // the launch explains a missing one
 		}

@@ -31,7 +31,7 @@ type Contents struct {
 	Entries []Entry
 }
 
-// Entry is a file or folder for the workspace, or the files of a volume that is apart.
+// Entry is a file or folder for the workspace, or the files of a volume that is apart or sent.
 type Entry struct {
 	// Path is absolute and clean.
 	Path string
@@ -107,7 +107,7 @@ func (s *Sandbox) place(ctx context.Context, backend Backend, guest *client.Clie
 	switch at := slices.IndexFunc(s.config.Instance.Volumes, func(v Volume) bool { return v.Apart && v.Path == entry.Path }); {
 	case at >= 0 && s.config.Instance.Volumes[at].ReadOnly:
 		return s.fill(ctx, backend, entry.Path, archive)
-	case at >= 0:
+	case at >= 0, s.config.Instance.holdsSent(entry.Path) && !(s.config.OwnsWorkspace() && within(request.Base, entry.Path)):
 		request.Base, request.Quota = entry.Path, protocol.Quota{}
 	case !s.config.OwnsWorkspace() || !within(request.Base, entry.Path):
 		return errors.New("it does not lie in a workspace of the sandbox's own")

@@ -16,7 +16,7 @@ import (
 
 // currentCovers checks the workspaces for a start, and returns the covers that they need.
 func (s *Sandbox) currentCovers() ([]Mount, error) {
-	mounts := s.config.Instance.Mounts
+	mounts := s.config.Instance.shared()
 	if err := checkSources(mounts); err != nil {
 		return nil, err
 	}
@@ -85,7 +85,7 @@ func (s *Sandbox) checkCovers(ctx context.Context) error {
 
 // withCovers adds the covers and private volumes to an instance from [mapMounts].
 func (s *Sandbox) withCovers(mapped Instance) (Instance, error) {
-	mounts := s.config.Instance.Mounts
+	mounts := s.config.Instance.shared()
 	mapped.Mounts = slices.Clone(mapped.Mounts)
 	for _, cover := range s.config.Covers {
 		if !s.isMask(cover) { // by way of the workspace's idmapped mount, if it has one

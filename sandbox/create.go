@@ -36,7 +36,7 @@ func (s *Sandbox) Create(ctx context.Context, report func(Progress), save func(C
 }
 
 func (s *Sandbox) apply(ctx context.Context, todo stages, report func(Progress), save func(Config) error) (err error) {
-	saved := newBackup(s.config.Instance.Mounts, s.host.BackupFolder)
+	saved := newBackup(s.config.Instance.shared(), s.host.BackupFolder)
 	defer func() {
 		if err != nil {
 			s.link.drop() // no write may follow the restoring
@@ -152,7 +152,7 @@ func (s *Sandbox) provision(ctx context.Context, homeFiles []kitFile, install []
 
 func (s *Sandbox) guestSetup(certificates []byte) protocol.Setup {
 	setup := protocol.Setup{UID: s.config.Owner.UID, GID: s.config.Owner.GID, Certificates: certificates, Accounts: s.config.Accounts, Workspace: s.config.Workspace()}
-	for _, mount := range s.config.Instance.Mounts {
+	for _, mount := range s.config.Instance.shared() {
 		setup.Mounts = append(setup.Mounts, mount.Target)
 	}
 	for _, volume := range slices.Concat(s.config.Instance.Volumes, s.config.privateVolumes()) {

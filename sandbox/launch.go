@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/sbx/sbx/internal/guest/client"
 	"github.com/sbx/sbx/internal/hint"
@@ -24,7 +25,7 @@ func (s *Sandbox) launchNew(ctx context.Context, backend Backend, report func(Pr
 			report(Progress{Kind: ProgressWarning, Text: text})
 		}
 	}
-	if notice := worktreeNotice(instance.Mounts); notice != "" {
+	if notice := worktreeNotice(instance.shared()); notice != "" {
 		report(Progress{Kind: ProgressNotice, Text: notice})
 	}
 	ctx, whyRoot := WithReport(ctx, report), "the engine is rootless"
@@ -57,7 +58,9 @@ func (s *Sandbox) launchNew(ctx context.Context, backend Backend, report func(Pr
 }
 
 // sharesFiles reports whether the agent's numbers matter to the host.
-func (i Instance) sharesFiles() bool { return len(i.Mounts) > 0 || i.Skills.writable() }
+func (i Instance) sharesFiles() bool {
+	return slices.ContainsFunc(i.Mounts, Mount.IsShared) || i.Skills.writable()
+}
 
 // CheckSharing says why a later instance cannot be given a folder of the host's.
 func (s *Sandbox) CheckSharing(ctx context.Context) error {

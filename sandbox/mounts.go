@@ -30,20 +30,16 @@ func HasWorkspace(mounts []Mount) bool { return len(mounts) > 0 && !mounts[0].Ex
 // filled in. It refuses one that would expose a protected path or the host's
 // system, or cover a part of the sandbox that sbx writes to.
 func ResolveMounts(mounts []Mount, protected []Protected) ([]Mount, error) {
-	protected = append([]Protected{
-		{Path: "/", What: "the whole file system"},
-		{Path: "/proc", What: "the host's processes", Contents: true},
-		{Path: "/sys", What: "the host's kernel settings", Contents: true},
-		{Path: "/dev", What: "the host's devices"},
-	}, protected...)
 	resolved := make([]Mount, 0, len(mounts))
 	for i, mount := range mounts {
 		var err error
-		if mount.Source, err = resolveSource(mount.Source, i == 0 && !mount.Extra); err != nil {
-			return nil, err
+		if mount.Sent {
+			err = checkSent(mount)
+		} else if mount.Source, err = resolveSource(mount.Source, i == 0 && !mount.Extra); err == nil {
+			err = checkExposure("mount", mount.Source, protected)
 		}
-		if err := checkExposure(mount.Source, protected); err != nil {
-			return nil, hint.With(err, "name a project folder instead, as in: sbx run claude ~/code/my-project")
+		if err != nil {
+			return nil, err
 		}
 		if mount.Target == "" {
 			mount.Target = mount.Source
@@ -57,7 +53,7 @@ func ResolveMounts(mounts []Mount, protected []Protected) ([]Mount, error) {
 	if err := checkCloneMount(resolved); err != nil {
 		return nil, err
 	}
-	return resolved, checkMountPoints(resolved)
+	return resolved, checkMountPoints(SharedMounts(resolved))
 }
 
 // checkMountPoints keeps the engine from making folders in the user's project.
@@ -95,7 +91,19 @@ func resolveSource(source string, primary bool) (string, error) {
 	return resolved, nil
 }
 
-func checkExposure(source string, protected []Protected) error {
+// CheckSendable refuses to copy what [ResolveMounts] would refuse to mount.
+func CheckSendable(source string, protected []Protected) error {
+	return checkExposure("send", source, protected)
+}
+
+func checkExposure(verb, source string, protected []Protected) (err error) {
+	defer func() { err = hint.With(err, "name a project folder instead, as in: sbx run claude ~/code/my-project") }()
+	protected = append([]Protected{
+		{Path: "/", What: "the whole file system"},
+		{Path: "/proc", What: "the host's processes", Contents: true},
+		{Path: "/sys", What: "the host's kernel settings", Contents: true},
+		{Path: "/dev", What: "the host's devices"},
+	}, protected...)
 	for _, p := range protected {
 		if p.Path == "" {
 			continue
@@ -103,11 +111,11 @@ func checkExposure(source string, protected []Protected) error {
 		holds, inside := encloses(source, p.Path), encloses(p.Path, source)
 		switch {
 		case holds && inside:
-			return fmt.Errorf("refusing to mount %s: it is %s", source, p.What)
+			return fmt.Errorf("refusing to %s %s: it is %s", verb, source, p.What)
 		case holds:
-			return fmt.Errorf("refusing to mount %s: it holds %s (%s)", source, p.What, p.Path)
+			return fmt.Errorf("refusing to %s %s: it holds %s (%s)", verb, source, p.What, p.Path)
 		case inside && p.Contents:
-			return fmt.Errorf("refusing to mount %s: it is part of %s (%s)", source, p.What, p.Path)
+			return fmt.Errorf("refusing to %s %s: it is part of %s (%s)", verb, source, p.What, p.Path)
 		}
 	}
 	return nil
@@ -167,7 +175,7 @@ func CheckVolumes(volumes []Volume, mounts []Mount) error {
 		if target == "/" || slices.ContainsFunc([]string{path.Dir(protocol.BinaryFolder), "/proc", "/sys"}, func(own string) bool { return within(own, target) }) {
 			return hint.With(fmt.Errorf("a volume cannot be mounted at %s, which the sandbox needs", target), "change volumes[].path in the kit")
 		}
-		for _, mount := range mounts {
+		for _, mount := range SharedMounts(mounts) {
 			if within(mount.Target, target) {
 				return hint.With(fmt.Errorf("the volume at %s would lie in the workspace %s", target, mount.Source),
 					"change volumes[].path in the kit, or mount the workspace elsewhere with PATH:TARGET")
@@ -183,7 +191,7 @@ func CheckApart(target, workspace string, mounts []Mount, others []Volume) error
 	switch {
 	case checkTarget(Mount{Target: target}, nil) != nil || within(target, workspace):
 		return errors.New("the sandbox needs what is there")
-	case slices.ContainsFunc(mounts, func(m Mount) bool { return overlaps(m.Target) }):
+	case slices.ContainsFunc(mounts, func(m Mount) bool { return within(target, m.Target) || !m.Sent && overlaps(m.Target) }):
 		return errors.New("that would overlap a folder of the host's")
 	case slices.ContainsFunc(others, func(v Volume) bool { return within(target, v.Path) || v.Apart && overlaps(v.Path) }):
 		return errors.New("that would overlap another volume")

@@ -76,7 +76,7 @@ func (c Config) Workspace() string {
 
 // OwnsWorkspace reports whether the working directory is a volume, and no folder of the host's.
 func (c Config) OwnsWorkspace() bool {
-	return !HasWorkspace(c.Instance.Mounts) || ClonePath(c.Instance.Mounts) != ""
+	return !HasWorkspace(c.Instance.Mounts) || ClonePath(c.Instance.Mounts) != "" || c.Instance.Mounts[0].Sent
 }
 
 // AgentCommand returns the kit's command, else the image's, with the user's arguments.

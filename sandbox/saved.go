@@ -44,7 +44,7 @@ func (c Config) scope(image Image) filetree.Scope {
 		Volumes: slices.Concat(c.SavedVolumes(), image.Volumes),
 		Exclude: []string{path.Dir(protocol.BinaryFolder), "/.dockerenv", "/dev", "/proc", "/sys", "/etc/hostname", "/etc/hosts", "/etc/resolv.conf"},
 	}
-	for _, mount := range c.Instance.Mounts {
+	for _, mount := range c.Instance.shared() {
 		scope.Exclude = append(scope.Exclude, mount.Target)
 	}
 	for _, volume := range c.Instance.Volumes {

@@ -25,6 +25,8 @@ type Shield struct {
 	Private []string `json:"private,omitempty"`
 	// ReadOnly files cannot be changed inside, if they exist.
 	ReadOnly []string `json:"read_only,omitempty"`
+	// Omitted paths were left out of a workspace that was sent. They are only names here.
+	Omitted []string `json:"omitted,omitempty"`
 }
 
 // The empty things in [Host.MaskFolder].
@@ -35,6 +37,7 @@ const (
 
 // Check refuses a shield that cannot be laid over these mounts.
 func (s Shield) Check(mounts []Mount) error {
+	mounts = SharedMounts(mounts)
 	for _, name := range slices.Concat(s.Hidden, s.Private) {
 		for _, mount := range mounts {
 			covered := slices.ContainsFunc(views(mounts, name), func(v view) bool { return within(v.target, mount.Target) })
@@ -99,7 +102,7 @@ func deepestMount(mounts []Mount, inside string) int {
 // privateVolumes are the volumes that lie over the private folders.
 func (c Config) privateVolumes() (volumes []Volume) {
 	for _, name := range c.Shield.Private {
-		for _, v := range views(c.Instance.Mounts, name) {
+		for _, v := range views(c.Instance.shared(), name) {
 			volumes = append(volumes, Volume{Path: v.target})
 		}
 	}
@@ -127,7 +130,7 @@ func (set coverSet) pinParents(v view) {
 // planCovers returns the mounts that belong over the workspaces as they are
 // now. Each lies on a path that exists, since the engine would make any other.
 func (c Config) planCovers(maskFolder string) ([]Mount, error) {
-	mounts, set := c.Instance.Mounts, coverSet{}
+	mounts, set := c.Instance.shared(), coverSet{}
 	for i, mount := range mounts {
 		for name, readOnly := range gitPaths(mount.Source) {
 			for _, v := range views(mounts, name) {

@@ -24,6 +24,7 @@ func (s Skills) writable() bool { return s.Store != "" && s.Mode == skills.ReadW
 // engineInstance returns the instance with all that the engine must mount. Only
 // a writable store needs the workspace's care for who owns its files.
 func engineInstance(instance Instance, owner Owner) (_ Instance, err error) {
+	instance.Mounts = instance.shared()
 	shared := instance.Skills
 	if shared.Store == "" {
 		return mapMounts(instance, owner)

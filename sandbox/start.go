@@ -87,7 +87,7 @@ func (s *Sandbox) booted(ctx context.Context) (*client.Client, error) {
 // rewriteSetupFiles does not fail the start, since whatever is in a file's way
 // can only be cleared from inside.
 func (s *Sandbox) rewriteSetupFiles(ctx context.Context, guest *client.Client) {
-	saved := newBackup(s.config.Instance.Mounts, s.host.BackupFolder+time.Now().UTC().Format("-20060102T150405.000"))
+	saved := newBackup(s.config.Instance.shared(), s.host.BackupFolder+time.Now().UTC().Format("-20060102T150405.000"))
 	for _, file := range s.config.setupFiles() {
 		err := saved.protect([]kitFile{file}, s.Notify)
 		if err == nil {

@@ -43,7 +43,7 @@ func confirmMount(ctx context.Context, guest *client.Client, mount Mount) error 
 // confirmMounts looks inside only for a folder that it has not yet seen there.
 // After that, the folder's identity on the host tells whether it was replaced.
 func (s *Sandbox) confirmMounts(ctx context.Context, guest *client.Client) error {
-	for _, mount := range s.config.Instance.Mounts {
+	for _, mount := range s.config.Instance.shared() {
 		now, err := os.Stat(mount.Source)
 		if err != nil || !now.IsDir() {
 			continue // a workspace that is gone must not lock the user out of the rest

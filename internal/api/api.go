@@ -52,6 +52,7 @@ const (
 	CodeNotExecutable   Code = "not_executable"
 	CodeVersion         Code = "version_mismatch"
 	CodeUnsupported     Code = "unsupported"
+	CodeCannotMount     Code = "cannot_mount"
 	CodeUnauthorized    Code = "unauthorized"
 	CodeForbidden       Code = "forbidden"
 	CodeLimit           Code = "over_limit"

@@ -3,6 +3,8 @@ package api
 import (
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -11,14 +13,37 @@ import (
 // CodeUnfetched refuses a removal that would destroy work in a sandbox's clone.
 const CodeUnfetched Code = "unfetched_work"
 
-// Unfetched names, a line each, the work that exists only in a sandbox's clone.
-// A clone that cannot be examined is one such line. Without a clone there is none.
-func (c *Client) Unfetched(ctx context.Context, name string) ([]string, error) {
-	return call[[]string](ctx, c, http.MethodGet, sandboxPath(name)+"/git/unfetched", nil)
+// Work is what removing a sandbox would destroy.
+type Work struct {
+	// Lines name what exists nowhere else. A clone that cannot be examined is one such line.
+	Lines []string `json:"lines"`
+	// Survey, for a clone that was sent, is git's list of its work, which Lines leaves out:
+	// only the client can tell which commits Repository has fetched from Sandbox.
+	Survey     string `json:"survey,omitempty"`
+	Repository string `json:"repository,omitempty"`
+	Sandbox    string `json:"sandbox,omitempty"`
+	// Copies are the folders that were sent as copies. Nobody keeps track of changes to them.
+	Copies []string `json:"copies,omitempty"`
+}
+
+// Digest is the SHA-256 of the survey, in hex. Bytes that are not UTF-8 count as JSON delivers them.
+func (w Work) Digest() string {
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(string([]rune(w.Survey)))))
+}
+
+// Work starts a stopped sandbox that has a clone, for as long as it looks.
+func (c *Client) Work(ctx context.Context, name string) (Work, error) {
+	return call[Work](ctx, c, http.MethodGet, sandboxPath(name)+"/git/work", nil)
+}
+
+// RemoveFetched is [Client.Remove] without force, for a sent clone whose work has
+// all been fetched. It is refused unless fetched is still the [Work.Digest].
+func (c *Client) RemoveFetched(ctx context.Context, name, fetched string) (Sandbox, error) {
+	return call[Sandbox](ctx, c, http.MethodDelete, sandboxPath(name)+"?fetched="+fetched, nil)
 }
 
 // RemoveWithWork is [Client.Remove] without force, for a user who has agreed
-// to lose what [Client.Unfetched] names.
+// to lose what [Client.Work] names.
 func (c *Client) RemoveWithWork(ctx context.Context, name string) (Sandbox, error) {
 	return call[Sandbox](ctx, c, http.MethodDelete, sandboxPath(name)+"?unfetched=discard", nil)
 }

@@ -23,8 +23,9 @@ func (c *Client) Stopped(ctx context.Context) ([]StoppedSandbox, error) {
 
 // RemoveStopped is [Client.Remove] without force, and also refuses with
 // [CodeInUse] a sandbox that is no longer stopped.
-func (c *Client) RemoveStopped(ctx context.Context, id string) (Sandbox, error) {
-	return call[Sandbox](ctx, c, http.MethodDelete, "/v1/stopped-sandboxes/"+id, nil)
+// fetched is empty, or as in [Client.RemoveFetched].
+func (c *Client) RemoveStopped(ctx context.Context, id, fetched string) (Sandbox, error) {
+	return call[Sandbox](ctx, c, http.MethodDelete, "/v1/stopped-sandboxes/"+id+"?fetched="+fetched, nil)
 }
 
 // ResetRequest wipes a home.

@@ -58,6 +58,11 @@ type CreateRequest struct {
 	// Workspaces have absolute sources. The first is the working directory.
 	// An empty target means the source's own path.
 	Workspaces []sandbox.Mount `json:"workspaces,omitempty"`
+	// Uploads has, for each workspace that is sent, the ID of its content: the folder,
+	// or for a clone a folder that holds only .git. A review needs none.
+	Uploads []string `json:"uploads,omitempty"`
+	// GitBase is the commit that a first workspace which is sent as a copy is on.
+	GitBase string `json:"git_base,omitempty"`
 	// Shield has paths that are absolute or relative to the first workspace.
 	// The daemon adds what each workspace's .sbxignore matches.
 	Shield sandbox.Shield `json:"shield,omitzero"`
@@ -171,6 +176,8 @@ type Sandbox struct {
 	Ephemeral bool `json:"ephemeral,omitempty"`
 	// Clone says that the sandbox works in its own clone of the first workspace.
 	Clone bool `json:"clone,omitempty"`
+	// Sent says that the workspaces named at creation were uploaded, and are not shared.
+	Sent bool `json:"sent,omitempty"`
 	// Lifetime is nil for a sandbox that lasts until it is stopped.
 	Lifetime *Lifetime `json:"lifetime,omitempty"`
 	Buckets  []Bucket  `json:"buckets,omitempty"`

@@ -89,7 +89,7 @@ func copyRemotes(sh Shell, config, branch string) error {
 		key, value, _ := strings.Cut(entry, "\n")
 		values[key] = value
 		name, isRemote := strings.CutPrefix(strings.TrimSuffix(key, ".url"), "remote.")
-		address, elsewhere := networkAddress(value)
+		address, elsewhere := NetworkAddress(value)
 		if isRemote && path.Ext(key) == ".url" && elsewhere && name != SourceRemote && !copied[name] {
 			copied[name] = true
 			edits = append(edits, []string{"remote", "add", "--", name, address})
@@ -117,9 +117,9 @@ func copyRemotes(sh Shell, config, branch string) error {
 
 var scpLike = regexp.MustCompile(`^[^/:]+:[^:]`)
 
-// networkAddress returns a remote's address without its login, and whether it
+// NetworkAddress returns a remote's address without its login, and whether it
 // leads to another machine.
-func networkAddress(address string) (string, bool) {
+func NetworkAddress(address string) (string, bool) {
 	if !strings.Contains(address, "://") {
 		return address, scpLike.MatchString(address)
 	}

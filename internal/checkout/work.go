@@ -41,6 +41,18 @@ type Work struct {
 
 var commitID = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 
+// IsCommit reports whether text is a whole object ID.
+func IsCommit(text string) bool { return commitID.MatchString(text) }
+
+// All is what [Work.Describe] takes when every commit is lacking.
+func (w Work) All() map[string]bool {
+	all := map[string]bool{}
+	for _, id := range w.Commits {
+		all[id] = true
+	}
+	return all
+}
+
 // ReadWork reads the output of [Survey].
 func ReadWork(output string) (Work, error) {
 	work := Work{refOf: map[string]string{}}

@@ -36,6 +36,9 @@ type app struct {
 	onDemand   *api.Client
 	checkBuild sync.Once
 
+	// fetched maps a sandbox's name to the proof that its sent clone's work is safe.
+	fetched sync.Map
+
 	takingOver  sync.Once
 	takeOverErr error
 }

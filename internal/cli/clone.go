@@ -85,19 +85,23 @@ func (a *app) nameUnfetched(ctx context.Context, names []string, forced bool) (h
 		defer cancel()
 	}
 	type answer struct {
-		work []string
+		work api.Work
 		err  error
 	}
 	daemon, answers := a.daemon(), make([]chan answer, len(names))
 	for i, name := range names {
 		answers[i] = make(chan answer, 1)
 		go func() {
-			work, err := daemon.Unfetched(ctx, name)
+			work, err := a.findWork(ctx, name)
 			answers[i] <- answer{work, err}
 		}()
 	}
 	for i, name := range names {
-		switch got := <-answers[i]; {
+		got := <-answers[i]
+		if len(got.work.Copies) > 0 {
+			a.warn("sandbox %s has its own copy of %s: changes that you have not copied back are lost with it", name, plaintext.Some(got.work.Copies))
+		}
+		switch {
 		case api.HasCode(got.err, api.CodeNotFound), errors.Is(ctx.Err(), context.Canceled): // the removal reports it
 		case errors.Is(got.err, context.DeadlineExceeded):
 			holders = append(holders, name)
@@ -105,10 +109,10 @@ func (a *app) nameUnfetched(ctx context.Context, names []string, forced bool) (h
 		case got.err != nil:
 			holders = append(holders, name)
 			a.warn("cannot tell whether sandbox %s holds unfetched work: %v", name, got.err)
-		case len(got.work) > 0:
+		case len(got.work.Lines) > 0:
 			holders = append(holders, name)
 			a.warn("sandbox %s holds work that exists nowhere else:", name)
-			for _, line := range got.work {
+			for _, line := range got.work.Lines {
 				a.say("  %s", line)
 			}
 			if box, err := daemon.Sandbox(ctx, name); !forced && err == nil && box.Clone {

@@ -122,10 +122,19 @@ func (a *app) create(ctx context.Context, o *order) (box api.Sandbox, err error)
 			return box, err
 		}
 	}
-	if box, err = a.sendCreation(ctx, o.request, o.quiet); err == nil && o.hooks.created != nil {
+	dropUploads, err := a.sendWorkspaces(ctx, o)
+	if err == nil {
+		box, err = a.sendCreation(ctx, o.request, o.quiet)
+	}
+	if err != nil {
+		dropUploads()
+		return box, err
+	}
+	a.explainSent(ctx, box, o.folder())
+	if o.hooks.created != nil {
 		return box, o.hooks.created(ctx, o, box)
 	}
-	return box, err
+	return box, nil
 }
 
 func (a *app) sendCreation(ctx context.Context, request api.CreateRequest, quiet bool) (api.Sandbox, error) {

@@ -51,6 +51,7 @@ func checkDifferences(ctx context.Context, o *order, box *api.SandboxDetail, fil
 		return err
 	}
 	d.compareClone(o, box)
+	d.compareCopy(o, box)
 	d.compareWorkspaces(o, box)
 	d.compareMounts(o, box)
 	d.compareServices(o, box)

@@ -21,9 +21,9 @@ file, which is written once the sandbox exists.`
 // envApplyOptions is what plan, create and run have in common.
 type envApplyOptions struct {
 	envFileOptions
-	kitArgs      kitargs.Flags
-	lock         envpins.Options
-	clone, force bool
+	kitArgs            kitargs.Flags
+	lock               envpins.Options
+	clone, copy, force bool
 }
 
 func (o *envApplyOptions) bindPlan(flags *pflag.FlagSet) {
@@ -36,6 +36,7 @@ func (o *envApplyOptions) bindPlan(flags *pflag.FlagSet) {
 
 func (o *envApplyOptions) bind(flags *pflag.FlagSet) {
 	o.bindPlan(flags)
+	flags.BoolVar(&o.copy, "copy", false, copyUsage)
 	flags.BoolVar(&o.lock.Update, "update-lock", false, "ignore the lock's pins, and write new ones")
 	bindForce(flags, &o.force, "approve the plan this once, and consent to what the kits ask for")
 }

@@ -52,7 +52,7 @@ func (c *envCreation) create(ctx context.Context, command func(sandboxOptions) e
 // sandboxOptions names no kit and no path: the hooks add them.
 func (c *envCreation) sandboxOptions() sandboxOptions {
 	declared := c.SandboxOptions
-	o := sandboxOptions{name: c.Name, gpu: declared.GPU, publish: c.PortSpecs(), kitArgs: c.options.kitArgs, yes: c.options.force}
+	o := sandboxOptions{name: c.Name, gpu: declared.GPU, publish: c.PortSpecs(), kitArgs: c.options.kitArgs, yes: c.options.force, copy: c.options.copy}
 	o.template, o.pull, o.cpus = declared.Template, declared.PullPolicy, float64(declared.CPUs)
 	if declared.Memory != 0 {
 		o.memory = strconv.FormatInt(int64(declared.Memory), 10)
@@ -73,14 +73,10 @@ func (c *envCreation) fillOrder(ctx context.Context, o *order) (err error) {
 		return err
 	}
 	o.workspaces, o.clone = envplan.Workspaces(c.File), c.Workspace != nil && c.Workspace.Clone
-	if err := o.applyClone(); err != nil {
+	if err := o.listWorkspaces(); err != nil {
 		return err
 	}
 	request, declared := &o.request, c.SandboxOptions
-	request.Workspaces = nil
-	for _, w := range o.workspaces {
-		request.Workspaces = append(request.Workspaces, w.Mount)
-	}
 	if !declared.WritableEnvFiles {
 		request.Shield.ReadOnly = envplan.Writable(append(slices.Clone(c.Files), c.pins.Path), request.Workspaces)
 	}

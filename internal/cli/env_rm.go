@@ -79,19 +79,14 @@ func runEnvRm(ctx context.Context, a *app, e *environment, o envRmOptions) error
 }
 
 // removeEnvSandbox takes holdsWork to mean that the user has seen what is lost.
-func (a *app) removeEnvSandbox(ctx context.Context, e *environment, box *api.SandboxDetail, force, holdsWork bool) (err error) {
+func (a *app) removeEnvSandbox(ctx context.Context, e *environment, box *api.SandboxDetail, force, holdsWork bool) error {
 	if err := a.runLifecycle(ctx, e, envplan.PreRemove, e.Lifecycle.PreRemove); ctx.Err() != nil {
 		return context.Cause(ctx)
 	} else if err != nil {
 		a.warn("%v", err)
 	}
 	a.nameHostRunChanges(ctx, box.ID)
-	if holdsWork && !force {
-		_, err = a.daemon().RemoveWithWork(ctx, box.ID)
-	} else {
-		_, err = a.daemon().Remove(ctx, box.ID, force)
-	}
-	if err != nil {
+	if _, err := a.removeSandbox(ctx, box.ID, a.fetchedProof(box.Name), force, holdsWork); err != nil {
 		return err
 	}
 	e.state.DropOrigin(box.Name)

@@ -134,7 +134,7 @@ func inspect(box api.SandboxDetail) sandboxView {
 		Name: box.Name, ID: box.ID, Agent: box.Agent, Kits: []string{}, State: box.Status, Problem: box.Problem,
 		Uptime: uptime(box.StartedAt), CreatedAt: box.CreatedAt, LastUsedAt: box.LastUsedAt, Detached: box.Detached,
 		Ephemeral: box.Ephemeral, Skills: box.Skills, Backend: box.Backend, Runtime: box.Runtime, GPU: box.Limits.GPU,
-		Clone: box.Clone, Mounts: output.List(box.Mounts), Hidden: output.List(box.Shield.Hidden), Private: output.List(box.Shield.Private),
+		Clone: box.Clone, Mounts: output.List(box.Mounts), Hidden: output.List(slices.Concat(box.Shield.Hidden, box.Shield.Omitted)), Private: output.List(box.Shield.Private),
 		Image: cmp.Or(box.Template, box.Plan.Image), ImageDigest: box.ImageID, CPUs: box.Limits.CPUs, MemoryBytes: box.Limits.MemoryBytes,
 		Privileged: box.Plan.Privileged || box.Docker, Docker: box.Docker, Services: output.List(box.Services),
 		Workdir: box.Workdir, RunAs: box.RunAs, QuotaBytes: box.QuotaBytes, UsedBytes: box.UsedBytes, Lifetime: box.Lifetime,

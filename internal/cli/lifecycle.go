@@ -153,10 +153,7 @@ func runRm(ctx context.Context, a *app, o lifecycleOptions) error {
 			return api.Sandbox{}, err
 		}
 		a.nameHostRunChanges(ctx, name)
-		if !o.force && slices.Contains(holders, name) { // the user has seen what is lost
-			return a.daemon().RemoveWithWork(ctx, name)
-		}
-		return a.daemon().Remove(ctx, name, o.force)
+		return a.removeSandbox(ctx, name, a.fetchedProof(name), o.force, slices.Contains(holders, name))
 	})
 }
 

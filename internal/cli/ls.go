@@ -48,6 +48,8 @@ func runLs(ctx context.Context, a *app, o lsOptions) error {
 	for _, box := range boxes {
 		if box.Clone && len(box.Workspaces) > 0 {
 			box.Workspaces[0] += " (clone)"
+		} else if box.Sent && len(box.Workspaces) > 0 {
+			box.Workspaces[0] += " (copy)"
 		}
 		rows = append(rows, []string{box.Name, box.Agent, box.Status, portList(box.Ports), strings.Join(box.Workspaces, ", ")})
 	}

@@ -75,7 +75,7 @@ type sandboxOptions struct {
 	paths, kits, deny                     []string
 	kitArgs                               kitargs.Flags
 	personal                              personalOptions
-	clone                                 bool
+	clone, copy                           bool
 	env                                   envOptions
 	cpusGiven, quiet, yes, dryRun, strict bool
 	format                                output.Format
@@ -104,6 +104,7 @@ func (o *sandboxOptions) bind(cmd *cobra.Command) {
 	flags.StringArrayVar(&o.kits, "kit", nil, "add this mixin `KIT` (repeatable, applied in order)")
 	o.kitArgs.Bind(flags)
 	bindClone(flags, &o.clone)
+	flags.BoolVar(&o.copy, "copy", false, copyUsage)
 	o.fetchOptions.bind(flags)
 	o.env.bind(flags)
 	o.personal.bind(cmd)
@@ -202,11 +203,8 @@ func (a *app) readOrder(ctx context.Context, options sandboxOptions, defaultPath
 	if badWorkspace != nil {
 		return nil, badWorkspace
 	}
-	if err := o.applyClone(); err != nil {
+	if err := o.listWorkspaces(); err != nil {
 		return nil, err
-	}
-	for _, w := range o.workspaces {
-		o.request.Workspaces = append(o.request.Workspaces, w.Mount)
 	}
 	if o.hooks.read != nil {
 		return o, o.hooks.read(ctx, o)

@@ -113,5 +113,11 @@ func runPrune(ctx context.Context, a *app, o pruneOptions) error {
 	if err := a.confirm(ctx, o.force || len(ids) == 0, question); err != nil {
 		return err
 	}
-	return a.eachSandbox(ctx, doomed, "removed", func(name string) (api.Sandbox, error) { return a.daemon().RemoveStopped(ctx, ids[name]) })
+	return a.eachSandbox(ctx, doomed, "removed", func(name string) (api.Sandbox, error) {
+		box, err := a.daemon().RemoveStopped(ctx, ids[name], a.fetchedProof(name))
+		if err == nil {
+			a.dropRemote(ctx, box)
+		}
+		return box, err
+	})
 }

@@ -27,6 +27,11 @@ func (a *app) reuse(ctx context.Context, o *order, box *api.SandboxDetail) error
 	if err := checkDifferences(ctx, o, box, file); err != nil {
 		return err
 	}
+	if box.Sent && box.Clone && box.Mounts[0].Source == o.folder() {
+		a.addRemote(ctx, box.Sandbox, o.folder())
+	} else if box.Sent && !box.Clone && !o.quiet {
+		a.note("sandbox %s works on the copy that it got at creation; `sbx cp` brings it newer files", box.Name)
+	}
 	a.notePortsIgnored(o.request.Publish, box)
 	a.warnOfMissingMixins(file, box.Name, box.Plan)
 	if len(o.mixins) > 0 && len(keepMandatory(file, slices.Clone(o.mixins), box.Kits)) < len(box.Kits)-1 {

@@ -56,6 +56,9 @@ func runReset(ctx context.Context, a *app, force, preserveSecrets bool) error {
 	if err != nil {
 		return err
 	}
+	for _, box := range boxes {
+		a.dropRemote(ctx, box)
+	}
 	l, err := locateDaemon()
 	if err != nil {
 		return err

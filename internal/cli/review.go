@@ -20,7 +20,7 @@ const noPolicyNotice = "no network policy is chosen, so deny-all applies, plus t
 // review settles consent, the policy and keys. Consent comes first, so that
 // declining it writes nothing.
 func (a *app) review(ctx context.Context, o *order) error {
-	review, err := a.daemon().Review(ctx, o.request)
+	review, err := a.reviewSending(ctx, o)
 	if err != nil {
 		return err
 	}

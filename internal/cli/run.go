@@ -164,7 +164,7 @@ func (a *app) removeAfterRun(ctx context.Context, box api.Sandbox, outcome error
 		_ = a.daemon().Keep(ctx, box.ID) // the daemon would come to the same decision
 		return outcome
 	}
-	_, err := a.daemon().Remove(ctx, box.ID, true)
+	_, err := a.removeSandbox(ctx, box.ID, "", true, false)
 	if err == nil || api.HasCode(err, api.CodeNotFound) {
 		return outcome
 	}

@@ -43,7 +43,7 @@ func (o shieldOptions) locate(mounts []sandbox.Mount) (located sandbox.Shield, e
 // missing private folder, which the sandbox's own is mounted on.
 func (a *app) orderShield(ctx context.Context, o *order) error {
 	located, err := o.shield.locate(o.request.Workspaces)
-	if o.request.Shield.Hidden, o.request.Shield.Private = located.Hidden, located.Private; err != nil || !a.canAsk() {
+	if o.request.Shield.Hidden, o.request.Shield.Private = located.Hidden, located.Private; err != nil || !a.canAsk() || o.sends() {
 		return err
 	}
 	for _, name := range shield.Missing(o.request.Shield.Private) {
@@ -76,8 +76,8 @@ func (d *differences) compareShield(o *order, box *api.SandboxDetail) error {
 			}
 		}
 	}
-	lacks("--hide", want.Hidden, box.Shield.Hidden)
-	lacks("--private", want.Private, box.Shield.Private)
+	lacks("--hide", want.Hidden, slices.Concat(box.Shield.Hidden, box.Shield.Omitted))
+	lacks("--private", want.Private, slices.Concat(box.Shield.Private, box.Shield.Omitted))
 	return err
 }
 
@@ -85,7 +85,7 @@ func (d *differences) compareShield(o *order, box *api.SandboxDetail) error {
 func (a *app) warnOfUnhidden(box *api.SandboxDetail) {
 	found := make(chan []string, 1)
 	go func() {
-		now, _ := shield.Resolve(sandbox.Shield{Private: box.Shield.Private}, box.Mounts) // the agent may have spoilt the file
+		now, _ := shield.Resolve(sandbox.Shield{Private: box.Shield.Private}, sandbox.SharedMounts(box.Mounts)) // the agent may have spoilt the file
 		found <- slices.DeleteFunc(now.Hidden, func(name string) bool { return liesIn(box.Shield.Hidden, name) })
 	}()
 	select {

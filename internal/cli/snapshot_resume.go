@@ -152,6 +152,11 @@ func runFork(ctx context.Context, a *app, source, name string, yes bool) error {
 	if err != nil {
 		return err
 	}
+	if box.Sent && box.Clone {
+		if theirs, _, err := a.remoteOf(original.Mounts[0].Source, original.Name, original.ID); err == nil && theirs.Has(ctx) {
+			a.addRemote(ctx, box, original.Mounts[0].Source)
+		}
+	}
 	a.showStartupFailures(ctx, box.ID, startupWait)
 	defer a.say("Launch its agent with: sbx run --name %s", box.Name)
 	return a.result("Sandbox %s forked from %s", box.Name, original.Name)

@@ -7,6 +7,8 @@ import (
 	"github.com/sbx/sbx/sandbox"
 )
 
+const sharing = "share a folder of this machine"
+
 // need is one thing that a request may ask of its back end.
 type need struct {
 	ability   sandbox.Ability
@@ -18,7 +20,7 @@ func (c *checkedRequest) needs() []need {
 	plan := c.review.Plan
 	readOnly := func(volume sandbox.Volume) bool { return volume.ReadOnly }
 	return []need{
-		{sandbox.AbilityMounts, slices.ContainsFunc(c.mounts, sandbox.Mount.IsShared), "share a folder of this machine", "send it with --clone or --copy"},
+		{sandbox.AbilityMounts, slices.ContainsFunc(c.mounts, sandbox.Mount.IsShared), sharing, "send it with --clone or --copy"},
 		{sandbox.AbilityMounts, c.Skills == "readwrite", "share writable skills", "leave out --skills"},
 		{sandbox.AbilityPrivileged, plan.Privileged, "run a kit that sets security.privileged", "leave out that kit"},
 		{sandbox.AbilityPrivileged, c.docker != nil, "run a Docker engine inside", "pass --docker=false"},
@@ -46,7 +48,11 @@ func (c *checkedRequest) checkAbilities() error {
 	}
 	for _, n := range c.needs() {
 		if reason := lacks[n.ability]; n.asked && reason != "" {
-			return refuse(api.CodeInvalid, n.how+", or use --backend docker", "the %s back end cannot %s: %s", c.target.Name(), n.what, reason)
+			code := api.CodeInvalid
+			if n.what == sharing {
+				code = api.CodeCannotMount
+			}
+			return refuse(code, n.how+", or use --backend docker", "the %s back end cannot %s: %s", c.target.Name(), n.what, reason)
 		}
 	}
 	return nil

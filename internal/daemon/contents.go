@@ -25,7 +25,7 @@ func (c *checkedRequest) layout() sandbox.Config {
 
 // checkContents covers all that a new sandbox gets besides its kits and the host's folders.
 func (c *checkedRequest) checkContents() error {
-	const leaveOut = "name no PATH, so that sbx makes the workspace, or add --clone"
+	const leaveOut = "name no PATH, so that sbx makes the workspace, or add --clone or --copy"
 	switch layout := c.layout(); {
 	case len(c.Entries) > maxEntries || len(c.Buckets) > maxBuckets || len(c.Memory) > maxStores:
 		return refuse(api.CodeInvalid, "use fewer", "a sandbox may have %d entries, %d buckets and %d memory stores", maxEntries, maxBuckets, maxStores)
@@ -44,7 +44,7 @@ func (c *checkedRequest) checkContents() error {
 	if err := c.Accounts.Check(); err != nil {
 		return invalid(err)
 	}
-	return cmp.Or(checkTTL(api.TTLRequest{TTL: c.TTL, OnTimeout: c.OnTimeout}, nil), checkBudget(c.MaxTokens), c.checkMemory(), c.checkBuckets())
+	return cmp.Or(checkTTL(api.TTLRequest{TTL: c.TTL, OnTimeout: c.OnTimeout}, nil), checkBudget(c.MaxTokens), c.checkSent(), c.checkMemory(), c.checkBuckets())
 }
 
 func (c *checkedRequest) checkMemory() error {
@@ -109,7 +109,7 @@ func (d *daemon) prepareStores(ctx context.Context, attached []memory.Attachment
 
 // fill creates the sandbox with its snapshot's files, its entries and its buckets.
 func (d *daemon) fill(ctx context.Context, e *entry, c checkedRequest, report func(sandbox.Progress), save func(sandbox.Config) error) error {
-	var contents sandbox.Contents
+	contents := sandbox.Contents{Entries: d.sentEntries(c)}
 	if c.origin != nil {
 		c.reportMissing(report)
 		contents.Saved = new(c.origin.saved(e.plan, report))

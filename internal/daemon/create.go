@@ -213,6 +213,11 @@ func (c *checkedRequest) volumes(plan *kit.Plan) []sandbox.Volume {
 	if layout := c.layout(); layout.OwnsWorkspace() {
 		add(sandbox.Volume{Path: layout.Workspace()}, sandbox.ClonePath(c.mounts) != "")
 	}
+	for _, mount := range c.mounts {
+		if mount.Sent {
+			add(sandbox.Volume{Path: mount.Target}, true)
+		}
+	}
 	for _, volume := range c.moreVolumes {
 		add(volume, volume.Apart)
 	}

@@ -26,6 +26,7 @@ func (d *daemon) gitRoutes() routeTable {
 	visits := new(visits)
 	return routeTable{
 		"GET /v1/sandboxes/{name}/git/unfetched":    answer(d.listUnfetched),
+		"GET /v1/sandboxes/{name}/git/work":         answer(d.describeWork),
 		"POST /v1/sandboxes/{name}/git/upload-pack": d.serveGit(visits, uploadPackProcess),
 		"POST /v1/sandboxes/{name}/git/diff":        d.serveGit(visits, diffProcess),
 		"DELETE /v1/visits/{id}":                    answer(visits.await),
@@ -42,7 +43,7 @@ func uploadPackProcess(r *http.Request, config sandbox.Config) (sandbox.Process,
 func diffProcess(r *http.Request, config sandbox.Config) (sandbox.Process, error) {
 	var masked []string
 	if mounts := config.Instance.Mounts; sandbox.HasWorkspace(mounts) && mounts[0].CloneAt == "" {
-		for _, name := range slices.Concat(config.Shield.Hidden, config.Shield.Private) {
+		for _, name := range slices.Concat(config.Shield.Hidden, config.Shield.Private, config.Shield.Omitted) {
 			if relative, inside := strings.CutPrefix(name, mounts[0].Source+"/"); inside {
 				masked = append(masked, relative)
 			}
@@ -124,37 +125,52 @@ func (d *daemon) unfetched(ctx context.Context, e *entry) []string {
 	return append(d.unfetchedCommits(ctx, e), d.unsynced(ctx, e)...)
 }
 
+// unfetchedCommits counts all the commits of a clone that was sent, whose repository it cannot ask.
 func (d *daemon) unfetchedCommits(ctx context.Context, e *entry) []string {
-	remote, isClone := d.remoteOf(e.snapshot().Config.Instance)
-	if !isClone || !e.isSettled() && e.snapshot().Config.Instance.Generation == 0 {
+	survey, err := d.surveyClone(ctx, e)
+	if err != nil {
+		return unexamined(err)
+	} else if survey == "" {
 		return []string{}
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, surveyTimeout, errors.New("git did not answer in time"))
-	defer cancel()
-	var work checkout.Work
-	var lacking map[string]bool
-	e, err := d.readyToStart(ctx, e.id, func(sandbox.Progress) {})
-	if err == nil {
-		err = e.box.Visit(ctx, sandbox.Process{Command: checkout.Survey()}, func(conn io.ReadWriteCloser) error {
-			output, err := stream.Collect(ctx, conn)
-			if err == nil {
-				work, err = checkout.ReadWork(output)
-			}
-			return err
-		})
-	}
-	if err == nil {
-		lacking, err = remote.Lacks(ctx, work.Commits)
-	}
-	if err != nil {
-		return []string{"whatever its clone holds, which cannot be examined: " + cmp.Or(context.Cause(ctx), err).Error()}
+	work, _ := checkout.ReadWork(survey) // surveyClone has read it
+	lacking := work.All()
+	if remote, isHere := d.remoteOf(e.snapshot().Config.Instance); isHere {
+		if lacking, err = remote.Lacks(ctx, work.Commits); err != nil {
+			return unexamined(err)
+		}
 	}
 	return work.Describe(lacking)
 }
 
+func unexamined(err error) []string {
+	return []string{"whatever its clone holds, which cannot be examined: " + err.Error()}
+}
+
+// surveyClone returns a well-formed output of [checkout.Survey], or "" if there is no clone.
+func (d *daemon) surveyClone(ctx context.Context, e *entry) (survey string, err error) {
+	if instance := e.snapshot().Config.Instance; sandbox.ClonePath(instance.Mounts) == "" || !e.isSettled() && instance.Generation == 0 {
+		return "", nil
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, surveyTimeout, errors.New("git did not answer in time"))
+	defer cancel()
+	if e, err = d.readyToStart(ctx, e.id, func(sandbox.Progress) {}); err == nil {
+		err = e.box.Visit(ctx, sandbox.Process{Command: checkout.Survey()}, func(conn io.ReadWriteCloser) (err error) {
+			if survey, err = stream.Collect(ctx, conn); err == nil {
+				_, err = checkout.ReadWork(survey)
+			}
+			return err
+		})
+	}
+	if err != nil {
+		return "", cmp.Or(context.Cause(ctx), err)
+	}
+	return survey, nil
+}
+
 // checkFetched refuses to lose work that the user has not agreed to lose.
 func (d *daemon) checkFetched(r *http.Request, e *entry) error {
-	if r.URL.Query().Get("unfetched") == "discard" {
+	if r.URL.Query().Get("unfetched") == "discard" || d.isAsJudged(r, e) {
 		return nil
 	}
 	work := d.unfetched(r.Context(), e)

@@ -31,6 +31,8 @@ func workspaceGuidance(record store.Sandbox) string {
 	switch mounts := config.Instance.Mounts; {
 	case sandbox.ClonePath(mounts) != "":
 		text += "- The workspace is a private clone of the user's repository. Commit your work: the user fetches only commits.\n"
+	case sandbox.HasWorkspace(mounts) && mounts[0].Sent:
+		text += "- The workspace is a copy of the user's folder. Your changes stay here until the user copies them back.\n"
 	case config.OwnsWorkspace():
 		text += "- The workspace belongs to this sandbox, and goes with it. Publish what the user should keep.\n"
 	case mounts[0].ReadOnly:

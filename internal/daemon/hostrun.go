@@ -38,7 +38,7 @@ func (d *daemon) baselinePath(e *entry) string {
 
 func writableFolders(config sandbox.Config) (folders []string) {
 	for _, mount := range config.Instance.Mounts {
-		if !mount.ReadOnly {
+		if mount.IsShared() && !mount.ReadOnly {
 			folders = append(folders, mount.Source)
 		}
 	}

@@ -57,7 +57,7 @@ func notListed(setting, what string) error {
 
 // mounts says the same of a path whether or not it exists.
 func (l *keyLimits) mounts(mounts ...sandbox.Mount) error {
-	for _, mount := range mounts {
+	for _, mount := range sandbox.SharedMounts(mounts) {
 		if !slices.ContainsFunc(l.Strings(settings.APIAllowedMounts), func(folder string) bool {
 			below, err := filepath.Rel(resolveExisting(folder), resolveExisting(mount.Source))
 			return err == nil && filepath.IsLocal(below)

@@ -34,7 +34,7 @@ func keyRoutes() map[string]keyRoute {
 		"POST /v1/sandboxes":                  {summary: "Create and start a sandbox; a kit may be just a reference"},
 		"GET /v1/sandboxes":                   {summary: "List the sandboxes"},
 		"GET" + box:                           {summary: "Describe a sandbox", looks: true},
-		"DELETE" + box:                        {summary: "Remove a sandbox", query: "force unfetched"},
+		"DELETE" + box:                        {summary: "Remove a sandbox", query: "force unfetched fetched"},
 		"POST" + box + "/settle":              {summary: "Wait until no operation on a sandbox is under way", looks: true},
 		"POST" + box + "/reviews":             {summary: "Check a change of kits, and return its plan"},
 		"POST" + box + "/changes":             {summary: "Give a sandbox other kits, or a snapshot's files"},
@@ -49,7 +49,7 @@ func keyRoutes() map[string]keyRoute {
 		"POST" + box + "/ports/publish":       {summary: "Publish ports on the host"},
 		"POST" + box + "/ports/unpublish":     {summary: "Close published ports"},
 		"GET /v1/stopped-sandboxes":           {summary: "List the stopped sandboxes"},
-		"DELETE /v1/stopped-sandboxes/{name}": {summary: "Remove a sandbox if it is still stopped"},
+		"DELETE /v1/stopped-sandboxes/{name}": {summary: "Remove a sandbox if it is still stopped", query: "fetched"},
 
 		"GET" + box + "/services/{service}/log": {summary: "Read or follow a service's output", query: "tail follow", out: bytesType, raw: true},
 		"POST" + box + "/exec":                  {summary: "Run a command to its end, and return its output"},
@@ -58,13 +58,14 @@ func keyRoutes() map[string]keyRoute {
 		"GET" + box + "/terminal":               {summary: "Open a shell over a WebSocket", query: "rows columns", out: api.TerminalProtocol, raw: true},
 		"GET /v1/secret-names":                  {summary: "Name the stored secrets"},
 		"GET" + box + "/git/unfetched":          {summary: "Name the work that exists only in a sandbox's clone"},
+		"GET" + box + "/git/work":               {summary: "Describe that work, for a client that has the repository of a clone that was sent"},
 		"POST" + box + "/git/upload-pack":       {summary: "Fetch from a sandbox's clone", query: "protocol visit", out: api.StreamProtocol, raw: true},
 		"POST" + box + "/git/diff":              {summary: "Show what changed in the workspace", query: "format base path visit", out: api.StreamProtocol, raw: true},
 		"DELETE /v1/visits/{id}":                {summary: "Wait until a fetch or a diff has been cleared away"},
 
 		"PUT" + box + "/files":    {summary: "Copy in a tar archive whose first entry holds all the others", query: "path name", in: api.ArchiveType},
 		"GET" + box + "/files":    {summary: "Copy a path out, as a tar archive", query: "path follow", out: api.ArchiveType, raw: true},
-		"PUT /v1/uploads":         {summary: "Store a tar archive for an entry of a new sandbox", in: api.ArchiveType},
+		"PUT /v1/uploads":         {summary: "Store a tar archive for an entry or a sent workspace of a new sandbox", in: api.ArchiveType},
 		"DELETE /v1/uploads/{id}": {summary: "Drop an upload"},
 
 		"GET /v1/policy":             {summary: "List the network and command rules", query: "sandbox"},

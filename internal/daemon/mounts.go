@@ -23,6 +23,9 @@ func (d *daemon) changeMounts(r *http.Request, request api.MountRequest, report 
 	}
 	previous := old.snapshot()
 	record := previous
+	if err := checkRemount(ctx, old, request); err != nil {
+		return api.Sandbox{}, err
+	}
 	if request.Remove {
 		err = withoutMount(&record.Config, request.Mount)
 	} else {
@@ -59,6 +62,22 @@ func (d *daemon) changeMounts(r *http.Request, request api.MountRequest, report 
 	d.auditChange(ctx, next, action, request.Mount.Source, nil)
 	d.emitSandbox(ctx, next, event.Recreated, "its mounts changed")
 	return summarise(next, string(sandbox.StateRunning)), nil
+}
+
+// checkRemount refuses copies, which are made only at creation, and folders that the back end cannot share.
+func checkRemount(ctx context.Context, e *entry, request api.MountRequest) error {
+	record := e.snapshot()
+	isCopy := func(m sandbox.Mount) bool {
+		return m.Sent && m.Source == request.Mount.Source && (request.Remove || m.Target == cmp.Or(request.Mount.Target, m.Source))
+	}
+	if request.Mount.Sent || slices.ContainsFunc(record.Config.Instance.Mounts, isCopy) {
+		return refuse(api.CodeInvalid, "move files in and out with `sbx cp`", "a workspace that is sent is fixed at creation, and is no mount to change")
+	}
+	backend, err := e.backend(ctx)
+	if limited, ok := backend.(sandbox.Limited); ok && !request.Remove && limited.Lacks()[sandbox.AbilityMounts] != "" {
+		return refuse(api.CodeCannotMount, "copy it in with `sbx cp`", "the %s back end cannot %s: %s", record.Target.Name(), sharing, limited.Lacks()[sandbox.AbilityMounts])
+	}
+	return err
 }
 
 // remount gives a sandbox a container as record describes it, with the old one's files.

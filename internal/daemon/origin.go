@@ -163,14 +163,18 @@ func (c *checkedRequest) checkOriginVolumes() error {
 	if c.origin == nil {
 		return nil
 	}
+	mounts := c.mounts
+	if c.From == "" { // a fork's copies, and a restored sandbox's, are among the files
+		mounts = sandbox.SharedMounts(mounts)
+	}
 	declared := slices.DeleteFunc(slices.Clone(c.origin.Image.Volumes), func(path string) bool { // a mount takes its place
-		return slices.ContainsFunc(c.mounts, func(m sandbox.Mount) bool { return m.Target == path })
+		return slices.ContainsFunc(mounts, func(m sandbox.Mount) bool { return m.Target == path })
 	})
 	for _, path := range slices.Concat(c.origin.Volumes, declared) {
 		if sandbox.CheckVolumes([]sandbox.Volume{{Path: path}}, nil) != nil {
 			return refuse(api.CodeInvalid, "use another snapshot", "the snapshot has a volume at %.200q, which the sandbox needs", path)
 		}
-		for _, mount := range c.mounts {
+		for _, mount := range mounts {
 			if strings.HasPrefix(path+"/", mount.Target+"/") {
 				return refuse(api.CodeInvalid, "make a sandbox from it without that folder, or with the folder elsewhere, written as PATH:TARGET",
 					"the snapshot has files of its own at %.200q, where your folder %s is mounted", path, mount.Source)

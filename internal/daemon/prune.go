@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"time"
 
 	"github.com/sbx/sbx/internal/api"
@@ -104,6 +105,6 @@ func (d *daemon) removeStopped(r *http.Request) (api.Sandbox, error) {
 	if survey(r.Context(), []*entry{e})[0].Status != string(sandbox.StateStopped) || e.activity.requests.Load() > 0 {
 		return api.Sandbox{}, refuse(api.CodeInUse, "see how it stands with: sbx ls", "sandbox '%s' is no longer stopped", e.name)
 	}
-	r.URL.RawQuery = ""
+	r.URL.RawQuery = url.Values{"fetched": {r.URL.Query().Get("fetched")}}.Encode()
 	return d.removeSandbox(r)
 }

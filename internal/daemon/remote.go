@@ -3,19 +3,15 @@ package daemon
 import (
 	"context"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 
 	"github.com/sbx/sbx/internal/hostremote"
-	"github.com/sbx/sbx/internal/plaintext"
 	"github.com/sbx/sbx/internal/safegit"
 	"github.com/sbx/sbx/sandbox"
 )
 
-// remoteOf returns the host's remote for a sandbox, if that works in a clone.
+// remoteOf returns the host's remote for a sandbox, if that works in a clone of a folder here.
 func (d *daemon) remoteOf(instance sandbox.Instance) (hostremote.Remote, bool) {
-	if sandbox.ClonePath(instance.Mounts) == "" {
+	if sandbox.ClonePath(instance.Mounts) == "" || hasSentClone(instance.Mounts) {
 		return hostremote.Remote{}, false
 	}
 	return hostremote.Remote{Repository: safegit.Repository(instance.Mounts[0].Source), Sandbox: instance.Name, ID: instance.ID, Home: d.home.Folder}, true
@@ -34,7 +30,9 @@ func (d *daemon) checkClone(ctx context.Context, c *checkedRequest) error {
 func startingGit(ctx context.Context, c checkedRequest) sandbox.Git {
 	git := sandbox.Git{Name: c.GitName, Email: c.GitEmail}
 	if sandbox.HasWorkspace(c.mounts) && sandbox.ClonePath(c.mounts) == "" {
-		git.Base = safegit.Head(ctx, c.mounts[0].Source)
+		if git.Base = c.GitBase; c.mounts[0].IsShared() {
+			git.Base = safegit.Head(ctx, c.mounts[0].Source)
+		}
 	}
 	return git
 }
@@ -46,7 +44,7 @@ func (d *daemon) withRemote(ctx context.Context, isFresh bool, report func(sandb
 		if !isClone {
 			return save(config)
 		}
-		moved, err := "", remote.Add(ctx, d.ownCommand())
+		moved, err := "", remote.Add(ctx, hostremote.Command(d.home))
 		if err == nil {
 			moved, err = remote.SetAside(ctx)
 		}
@@ -68,7 +66,7 @@ func (d *daemon) withRemote(ctx context.Context, isFresh bool, report func(sandb
 // repairRemote puts back a remote that was removed, or that names an sbx that has moved.
 func (d *daemon) repairRemote(ctx context.Context, e *entry, report func(sandbox.Progress)) {
 	if remote, isClone := d.remoteOf(e.snapshot().Config.Instance); isClone {
-		if err := remote.Add(ctx, d.ownCommand()); err != nil {
+		if err := remote.Add(ctx, hostremote.Command(d.home)); err != nil {
 			report(sandbox.Progress{Kind: sandbox.ProgressWarning, Text: "git fetch " + remote.Name() + " may not work: " + err.Error()})
 		}
 	}
@@ -81,30 +79,4 @@ func (d *daemon) dropRemote(ctx context.Context, instance sandbox.Instance) {
 			d.log.Warn("cannot remove a git remote", "sandbox", instance.Name, "error", err)
 		}
 	}
-}
-
-// ownCommand is a shell command that reaches this daemon from any environment.
-func (d *daemon) ownCommand() string {
-	words := []string{"env", "SBX_HOME=" + d.home.Folder}
-	if filepath.Dir(d.home.BindingsFile) != d.home.Folder { // SBX_HOME would move the bindings
-		words = []string{"env", "SBX_HOME="}
-		for _, name := range []string{"HOME", "XDG_STATE_HOME", "XDG_CONFIG_HOME"} {
-			words = append(words, name+"="+os.Getenv(name))
-		}
-	}
-	return plaintext.ShellWords(append(words, ownPath())...)
-}
-
-// ownPath prefers the name on PATH, which outlasts a package manager's upgrades.
-func ownPath() string {
-	self, err := os.Executable()
-	if err != nil {
-		return "sbx"
-	}
-	if named, err := exec.LookPath("sbx"); err == nil {
-		if resolved, err := filepath.EvalSymlinks(named); err == nil && resolved == self {
-			return named
-		}
-	}
-	return self
 }

@@ -195,7 +195,7 @@ func writeError(w http.ResponseWriter, err error) {
 		status = http.StatusConflict
 	case api.CodeConsent, api.CodeForbidden:
 		status = http.StatusForbidden
-	case api.CodeInvalid, api.CodeUnsupported, api.CodeCommandNotFound, api.CodeNotExecutable:
+	case api.CodeInvalid, api.CodeUnsupported, api.CodeCannotMount, api.CodeCommandNotFound, api.CodeNotExecutable:
 		status = http.StatusBadRequest
 	}
 	writeJSON(w, status, failure)

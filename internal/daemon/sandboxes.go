@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -64,6 +65,7 @@ func summarise(e *entry, status string) api.Sandbox {
 		}
 		summary.Ports = describePorts(ports)
 	}
+	summary.Sent = slices.ContainsFunc(record.Config.Instance.Mounts, func(m sandbox.Mount) bool { return m.Sent })
 	summary.Clone = sandbox.ClonePath(record.Config.Instance.Mounts) != ""
 	return summary
 }

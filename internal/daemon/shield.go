@@ -14,7 +14,9 @@ import (
 
 // resolveShield is the one time that .sbxignore is read: the agent can edit it.
 func (c *checkedRequest) resolveShield() (err error) {
-	if c.Shield, err = shield.Resolve(c.Shield, c.mounts); err == nil {
+	omitted := c.Shield.Omitted
+	if c.Shield, err = shield.Resolve(c.Shield, sandbox.SharedMounts(c.mounts)); err == nil {
+		c.Shield.Omitted = omitted
 		err = c.Shield.Check(c.mounts)
 	}
 	if err != nil {
@@ -24,17 +26,21 @@ func (c *checkedRequest) resolveShield() (err error) {
 }
 
 func (c *checkedRequest) reportShield(ctx context.Context, report func(sandbox.Progress)) {
-	warnOfGitLogins(ctx, c.mounts, report)
+	shared := sandbox.SharedMounts(c.mounts)
+	if len(shared) == 0 {
+		return
+	}
+	warnOfGitLogins(ctx, shared, report)
 	var names []string
 	for _, name := range c.Shield.Hidden {
 		if len(shield.Missing([]string{name})) > 0 {
 			report(sandbox.Progress{Kind: sandbox.ProgressWarning, Text: name + " does not exist, so it is not hidden until a start at which it does"})
 		} else {
-			names = append(names, strings.TrimPrefix(name, c.mounts[0].Source+string(filepath.Separator)))
+			names = append(names, strings.TrimPrefix(name, shared[0].Source+string(filepath.Separator)))
 		}
 	}
-	if committed := c.committedHidden(ctx); len(committed) > 0 {
-		report(sandbox.Progress{Kind: sandbox.ProgressWarning, Text: "hidden, but committed to git, where the agent can still read them: " + plaintext.Some(committed)})
+	if committed := safegit.Repository(shared[0].Source).Committed(ctx, c.Shield.Hidden); len(committed) > 0 {
+		report(sandbox.Progress{Kind: sandbox.ProgressWarning, Text: shield.CommittedWarning(committed)})
 	}
 	if len(names) > 0 {
 		report(sandbox.Progress{Kind: sandbox.ProgressNotice, Text: "hidden from the sandbox: " + plaintext.Some(names)})
@@ -45,33 +51,9 @@ func (c *checkedRequest) reportShield(ctx context.Context, report func(sandbox.P
 func warnOfGitLogins(ctx context.Context, mounts []sandbox.Mount, report func(sandbox.Progress)) {
 	for _, mount := range mounts {
 		if settings := safegit.Repository(mount.Source).Logins(ctx); len(settings) > 0 {
-			report(sandbox.Progress{Kind: sandbox.ProgressWarning, Text: fmt.Sprintf(
-				"the agent can read a password or token in %s: %s\nTake it out, and keep it in a credential helper for your own git and in `sbx secret set` for the agent's",
-				filepath.Join(mount.Source, ".git", "config"), plaintext.Some(settings))})
+			report(sandbox.Progress{Kind: sandbox.ProgressWarning, Text: shield.LoginsWarning(mount.Source, settings)})
 		}
 	}
-}
-
-// committedHidden lists the first workspace's hidden paths that its HEAD holds.
-func (c *checkedRequest) committedHidden(ctx context.Context) (committed []string) {
-	var names []string
-	for _, name := range c.Shield.Hidden {
-		if name, inside := strings.CutPrefix(name, c.mounts[0].Source+"/"); inside && !strings.Contains(name, "\n") {
-			names = append(names, name)
-		}
-	}
-	if len(names) == 0 {
-		return nil
-	}
-	question := "HEAD:" + strings.Join(names, "\nHEAD:") + "\n"
-	// A folder that is no repository has no history to warn of.
-	answers, _ := safegit.Repository(c.mounts[0].Source).Git(ctx, question, "cat-file", "--batch-check=%(objecttype)")
-	for i, answer := range strings.Split(answers, "\n") {
-		if i < len(names) && (answer == "blob" || answer == "tree") {
-			committed = append(committed, names[i])
-		}
-	}
-	return committed
 }
 
 // readyToStart finds a sandbox. If it is stopped and its mounts no longer fit

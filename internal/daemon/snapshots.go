@@ -154,7 +154,7 @@ func reportLeftOut(e *entry, report func(sandbox.Progress)) {
 	record := e.snapshot()
 	var left []string
 	for _, mount := range record.Config.Instance.Mounts {
-		if mount.CloneAt == "" {
+		if mount.IsShared() && mount.CloneAt == "" {
 			left = append(left, "your folder "+mount.Source)
 		}
 	}

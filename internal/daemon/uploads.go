@@ -58,6 +58,9 @@ func (d *daemon) dropUploads(request api.CreateRequest) {
 	for _, entry := range request.Entries {
 		d.dropUpload(entry.Upload)
 	}
+	for _, id := range request.Uploads {
+		d.dropUpload(id)
+	}
 	for _, bucket := range request.Buckets {
 		d.dropUpload(bucket.Upload)
 	}

@@ -100,6 +100,12 @@ func (r Remote) settings(ctx context.Context) (map[string]string, error) {
 	return found, err
 }
 
+// Has reports whether the repository has this very sandbox's remote.
+func (r Remote) Has(ctx context.Context) bool {
+	settings, _ := r.settings(ctx) // Add explains a failure
+	return settings["sbxsandbox"] == r.ID
+}
+
 // Add makes or repairs the remote. Git reaches the sandbox by running sbx, a
 // shell command, so the repository needs no permission for a special transport.
 func (r Remote) Add(ctx context.Context, sbx string) error {

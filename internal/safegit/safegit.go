@@ -26,7 +26,7 @@ const patience = 30 * time.Second
 // allowed holds the commands that read no work tree. No option turns off the
 // filters and diff drivers that the others would run, and `git remote` ignores
 // core.hooksPath in some versions.
-var allowed = []string{"cat-file", "config", "credential", "for-each-ref", "rev-list", "rev-parse", "update-ref", "upload-pack"}
+var allowed = []string{"cat-file", "config", "credential", "for-each-ref", "index-pack", "pack-objects", "rev-list", "rev-parse", "symbolic-ref", "update-ref", "upload-pack"}
 
 var overrides = []string{
 	"--no-pager", "--no-replace-objects", "-c", "core.hooksPath=" + os.DevNull, "-c", "core.fsmonitor=",
@@ -79,6 +79,28 @@ func (r Repository) Git(ctx context.Context, input, name string, args ...string)
 		return "", fmt.Errorf("git %s in %s: %s (%w)", name, r, cmp.Or(strings.TrimSpace(complaint.String()), "failed"), err)
 	}
 	return strings.TrimSuffix(string(output), "\n"), nil
+}
+
+// Committed returns those of the absolute paths that HEAD holds, relative to the repository.
+func (r Repository) Committed(ctx context.Context, paths []string) (committed []string) {
+	var names []string
+	for _, name := range paths {
+		if name, inside := strings.CutPrefix(name, string(r)+"/"); inside && !strings.Contains(name, "\n") {
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	question := "HEAD:" + strings.Join(names, "\nHEAD:") + "\n"
+	// A folder that is no repository has no history to warn of.
+	answers, _ := r.Git(ctx, question, "cat-file", "--batch-check=%(objecttype)")
+	for i, answer := range strings.Split(answers, "\n") {
+		if i < len(names) && (answer == "blob" || answer == "tree") {
+			committed = append(committed, names[i])
+		}
+	}
+	return committed
 }
 
 // Head returns the commit that is checked out in folder, or "" if there is none.

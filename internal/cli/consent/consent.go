@@ -216,7 +216,7 @@ func files(plan *kit.Plan, name string, mounts []sandbox.Mount) (inWorkspace, in
 		if owner != name {
 			return
 		}
-		for _, mount := range mounts {
+		for _, mount := range sandbox.SharedMounts(mounts) {
 			if relative, inside := strings.CutPrefix(path.Clean(target), workspace.Target(mount)+"/"); inside {
 				inWorkspace = append(inWorkspace, path.Join(mount.Source, relative)+when)
 				return

@@ -83,6 +83,13 @@ func (s *Sender) Send(ctx context.Context, m envfile.Manifest, request *api.Crea
 	return commits, group.Wait()
 }
 
+// SendOne uploads what pack writes, and returns its ID. [Sender.Drop] covers it too.
+func (s *Sender) SendOne(ctx context.Context, report func(sandbox.Progress), pack func(context.Context, io.Writer) error) (string, error) {
+	s.report = report
+	s.sent.Store(0)
+	return s.upload(ctx, pack)
+}
+
 func (s *Sender) sendBucket(ctx context.Context, mount *api.NewBucket) error {
 	b, err := s.OpenBucket(ctx, mount.Source)
 	if err != nil {

@@ -162,5 +162,8 @@ func Format(mount sandbox.Mount) string {
 	if mount.ReadOnly {
 		text += ":ro"
 	}
+	if mount.Sent {
+		text += " --copy"
+	}
 	return text
 }
