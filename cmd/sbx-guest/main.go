@@ -23,6 +23,8 @@ func main() {
 		run = guest.Publish
 	case filepath.Base(protocol.CheckpointPath):
 		run = guest.Checkpoint
+	case filepath.Base(protocol.SudoPath):
+		run = guest.Sudo
 	}
 	if err := run(os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, name+":", err)

@@ -71,6 +71,8 @@ func (b *backends) connect(ctx context.Context, target placement.Target) (sandbo
 	switch target.Name() {
 	case placement.Kubernetes:
 		return b.clusters.Connect(ctx, target)
+	case placement.Local:
+		return b.connectLocal(target)
 	case placement.Docker:
 		return docker.Connect(ctx, docker.Options{Endpoint: target.Endpoint, HomeID: b.homeID, Guest: b.guest})
 	}

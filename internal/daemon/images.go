@@ -53,7 +53,7 @@ func (d *daemon) resolveImage(ctx context.Context, checked checkedRequest, repor
 	}
 	request := template.Request{
 		Image: cmp.Or(checked.Template, checked.review.Plan.Image), Source: checked.settings.String(settings.TemplateSource),
-		Pull: cmp.Or(checked.Pull, "missing"), Backend: checked.backend, Host: checked.Caller.Host,
+		Pull: cmp.Or(checked.Pull, "missing"), Backend: d.puller(checked), Host: checked.Caller.Host,
 		TempFolder: d.home.TempFolder(), Report: report, Engine: checked.docker != nil,
 		Login: func(ctx context.Context, image string, report func(sandbox.Progress)) (sandbox.RegistryLogin, error) {
 			return d.imageLogin(ctx, image, checked.CreateRequest, report)

@@ -40,5 +40,5 @@ func (c checkedRequest) mountableSkills() sandbox.Skills {
 }
 
 func (c checkedRequest) lacksSkills() bool {
-	return c.skills.Store != "" && c.backend.Engine().Socket == ""
+	return c.skills.Store != "" && c.backend.Engine().Socket == "" && !c.backend.Engine().SharesSockets
 }

@@ -16,8 +16,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sbx/sbx/internal/guest/network"
+	"github.com/sbx/sbx/internal/guest/process"
 	"github.com/sbx/sbx/internal/guest/protocol"
+	"github.com/sbx/sbx/internal/guest/sudo"
 	"github.com/sbx/sbx/internal/handover"
+	"github.com/sbx/sbx/internal/stage"
 )
 
 const shutdownLimit = 3 * time.Second
@@ -38,6 +41,12 @@ func Main(arguments []string) error {
 		return boot(arguments[1])
 	case count == 3 && arguments[0] == "serve" && isTransport(arguments[1]):
 		return serve(arguments[1], arguments[2], false)
+	case count == 1 && arguments[0] == stage.Command:
+		return stage.Run()
+	case count == 1 && arguments[0] == protocol.InitLocal:
+		return bootLocal()
+	case count == 2 && arguments[0] == serveLocal:
+		return serve(transportSocket, arguments[1], false, sudo.Serve)
 	case count == 2 && arguments[0] == protocol.InitForEngine && isTransport(arguments[1]):
 		return bootForEngine(arguments[1])
 	case count >= 2 && arguments[0] == protocol.Tool:
@@ -74,7 +83,7 @@ func boot(transport string) error {
 	return reexecuteWithout([]int{unix.CAP_NET_ADMIN, unix.CAP_NET_RAW}, "serve", transport, captureError)
 }
 
-func serve(transport, captureError string, forEngine bool) error {
+func serve(transport, captureError string, forEngine bool, extras ...func(*process.Table) error) error {
 	if err := requireInit(); err != nil {
 		return err
 	}
@@ -98,6 +107,11 @@ func serve(transport, captureError string, forEngine bool) error {
 		return err
 	}
 	server.processes.BeforeStart = offerSSHAgent()
+	for _, extra := range extras {
+		if err := extra(server.processes); err != nil {
+			return err
+		}
+	}
 	gateway := &network.Gateway{Dial: dialEgressSocket, Hostname: hostname, Capture: captureError == ""}
 	if transport == transportRelay {
 		gateway.Dial = server.DialEgress

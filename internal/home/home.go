@@ -145,6 +145,9 @@ func (h Home) TempFolder() string { return h.path("tmp") }
 // BackupFolder holds copies made before state is changed or removed.
 func (h Home) BackupFolder() string { return h.path("backups") }
 
+// LocalFolder holds the local back end's images and sandboxes.
+func (h Home) LocalFolder() string { return h.path("local") }
+
 // SnapshotsFolder holds the snapshots, and the chunks that they share.
 func (h Home) SnapshotsFolder() string { return h.path("snapshots") }
 

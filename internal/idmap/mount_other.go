@@ -5,6 +5,7 @@ package idmap
 import (
 	"errors"
 	"fmt"
+	"os"
 )
 
 // Ensure wraps [errors.ErrUnsupported]: only Linux has idmapped mounts.
@@ -16,3 +17,6 @@ func Ensure(source, _ string, _ Mapping) error {
 func Release(target string) error {
 	return fmt.Errorf("release the idmapped mount %s: %w", target, errors.ErrUnsupported)
 }
+
+// Tree wraps [errors.ErrUnsupported]: only Linux has idmapped mounts.
+func Tree(source string, mapping Mapping) (*os.File, error) { return nil, Ensure(source, "", mapping) }

@@ -88,6 +88,13 @@ func Connect(ctx context.Context, options Options) (*Backend, error) {
 	return b, nil
 }
 
+// Dial returns a back end that is good only for reading images. It makes no
+// request, so the engine need not be running.
+func Dial(endpoint Endpoint) (*Backend, error) {
+	api, err := newClient(endpoint)
+	return &Backend{client: api, options: Options{Endpoint: endpoint}}, err
+}
+
 func newClient(endpoint Endpoint) (*client.Client, error) {
 	network, address, err := parseHost(endpoint.Host, endpoint.TLS)
 	if err != nil {

@@ -28,7 +28,7 @@ func (u User) Credential() *syscall.Credential {
 // Do calls work with the user's rights over files, and gives the user the files
 // that it creates. Goroutines that work starts do not share those rights.
 func (u User) Do(work func() error) error {
-	if u.Credential() == nil {
+	if u.Credential() == nil || OneID() {
 		return work()
 	}
 	result := make(chan error)

@@ -60,7 +60,7 @@ func (t *Table) spawn(c *command, merged bool) (*child, error) {
 		Dir:   c.Dir,
 		Env:   c.environment,
 		Files: []uintptr{theirs[0].Fd(), theirs[1].Fd(), theirs[2].Fd()},
-		Sys:   &syscall.SysProcAttr{Setsid: true, Setctty: c.TTY, Credential: c.user.Credential()},
+		Sys:   c.user.Become(&syscall.SysProcAttr{Setsid: true, Setctty: c.TTY}),
 	})
 	if err != nil {
 		return nil, c.explain(err)

@@ -45,6 +45,7 @@ func Apply(root, npmPrefix string, wanted protocol.Setup) error {
 		{"users and groups", func() error { return s.ensureAccounts(wanted.Accounts) }},
 		{"shells", s.configureShells},
 		{"sudo", s.configureSudo},
+		{"the stand-in for sudo", s.fitLocal},
 		{"trusted certificates", func() error { return s.trust(wanted.Certificates) }},
 		{"Java's trust store", s.writeJavaTrustStore},
 		{"the browser", s.linkBrowsers},

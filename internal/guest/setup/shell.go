@@ -4,6 +4,7 @@ package setup
 
 import (
 	"errors"
+	"strings"
 
 	"github.com/sbx/sbx/internal/guest/protocol"
 )
@@ -18,6 +19,16 @@ Defaults env_keep += "PIP_CERT CARGO_HTTP_CAINFO AWS_CA_BUNDLE DENO_CERT JAVA_TO
 Defaults env_keep += "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE HTTPLIB2_CA_CERTS CONDA_SSL_VERIFY NIX_SSL_CERT_FILE HEX_CACERTS_PATH COMPOSER_CAFILE"
 Defaults env_keep += "UV_NATIVE_TLS UV_SYSTEM_CERTS GRPC_DEFAULT_SSL_ROOTS_FILE_PATH PROXY_CA_CERT_B64 MCP_GATEWAY_URL"
 `
+
+// KeptBySudo names the variables that sudo passes on.
+func KeptBySudo() (names []string) {
+	for i, quoted := range strings.Split(sudoers, `"`) {
+		if i%2 == 1 {
+			names = append(names, strings.Fields(quoted)...)
+		}
+	}
+	return names
+}
 
 // configureShells has login shells and interactive bash source the persistent script.
 func (s *system) configureShells() error {
@@ -43,7 +54,7 @@ func (s *system) configureShells() error {
 }
 
 func (s *system) configureSudo() error {
-	if s.findProgram("sudo") == "" {
+	if program := s.findProgram("sudo"); program == "" || s.isGuestLink(program) {
 		return nil
 	}
 	// The last rule that matches wins, and the files are read in order of name.
