@@ -37,7 +37,11 @@ func newUser(t *testing.T) *user {
 
 func newBareUser(t *testing.T, uid int) *user {
 	t.Helper()
-	engine := enginetest.Host(t)
+	return newUserOf(t, uid, enginetest.Host(t))
+}
+
+func newUserOf(t *testing.T, uid int, engine string) *user {
+	t.Helper()
 	binary, err := buildSbx()
 	check(t, err)
 	root, err := os.MkdirTemp(shared, "user")

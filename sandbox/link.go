@@ -19,9 +19,10 @@ import (
 )
 
 const (
-	handshakeTimeout = 10 * time.Second
-	shortestRetry    = 20 * time.Millisecond
-	longestRetry     = 5 * time.Second
+	handshakeTimeout  = 10 * time.Second
+	shortestRetry     = 20 * time.Millisecond
+	longestRetry      = 5 * time.Second
+	reconnectPatience = 20 * time.Second
 	// closePatience matters only where [unixsock.RefuseDescriptors] cannot.
 	closePatience = 10 * time.Second
 )
@@ -120,6 +121,7 @@ func (l *link) relay(connect func(context.Context) (Backend, error), key string)
 	ctx, cancel := context.WithCancel(l.ctx)
 	l.stopRelay = cancel
 	l.workers.Go(func() {
+		defer cancel()
 		for delay := shortestRetry; ; delay = min(2*delay, longestRetry) {
 			began := time.Now()
 			if stopped := l.relayOnce(ctx, connect, key); stopped {
@@ -165,6 +167,9 @@ func (l *link) adopt(ctx context.Context, conn io.ReadWriteCloser, egress func(n
 		return nil, err
 	}
 	guest.UseLanes(l.lanes)
+	if l.lanes == nil {
+		guest.Follow(func() *client.Client { return l.after(ctx, guest) })
+	}
 	l.replace(guest)
 	if l.ctx.Err() != nil {
 		l.drop()
@@ -172,6 +177,19 @@ func (l *link) adopt(ctx context.Context, conn io.ReadWriteCloser, egress func(n
 		l.resumed()
 	}
 	return guest, nil
+}
+
+// after waits for the relay to replace a broken connection, so that set-up outlasts one.
+func (l *link) after(relaying context.Context, broken *client.Client) *client.Client {
+	ctx, cancel := context.WithTimeout(relaying, reconnectPatience)
+	defer cancel()
+	select {
+	case <-broken.Done():
+	case <-ctx.Done():
+		return nil
+	}
+	next, _ := l.await(ctx) // the call reports its own connection's failure
+	return next
 }
 
 func (l *link) fail(err error) {

@@ -96,6 +96,11 @@ func (c *Client) open(name string, request any) (ssh.Channel, error) {
 		}
 		return nil, fmt.Errorf("the sandbox's guest refused %s: %s", name, printable(refusal.Message))
 	}
+	if err != nil && c.successor != nil {
+		if next := c.successor(); next != nil && next.hello.StartedAt.Equal(c.hello.StartedAt) {
+			return next.open(name, request)
+		}
+	}
 	if err != nil {
 		return nil, disconnected(err)
 	}

@@ -26,6 +26,8 @@ type Client struct {
 	hello protocol.Hello
 	done  chan struct{}
 	lanes *Lanes
+	// successor may be nil.
+	successor func() *Client
 
 	backlog backlog
 }
@@ -75,6 +77,10 @@ func (c *Client) greet(ctx context.Context, conn io.ReadWriter, egress func(net.
 
 // Hello returns what the guest said of itself on connecting.
 func (c *Client) Hello() protocol.Hello { return c.hello }
+
+// Follow sends the calls that begin after this connection has broken to its
+// successor, if that returns one to the same boot. Call it before any other method.
+func (c *Client) Follow(successor func() *Client) { c.successor = successor }
 
 // Done is closed when the connection has ended.
 func (c *Client) Done() <-chan struct{} { return c.done }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/sbx/sbx/internal/kubehelper"
 	"github.com/sbx/sbx/internal/placement"
@@ -23,7 +24,13 @@ type Pool struct {
 type slot struct {
 	mu      sync.Mutex
 	current *connection
+	// The last try answers for the hundreds of sandboxes that ask at a daemon's start.
+	triedFiles string
+	triedAt    time.Time
+	failure    error
 }
+
+const recentEnough = time.Second
 
 type connection struct {
 	backend *kubernetes.Backend
@@ -44,20 +51,38 @@ func (p *Pool) Open(ctx context.Context, target placement.Target, fresh bool) (_
 	s, files := found.(*slot), describe(cluster.Kubeconfig)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if old := s.current; old == nil || old.files != files || fresh && old.backend.Check(ctx) != nil {
-		backend, err := kubernetes.Connect(ctx, kubernetes.Options{Cluster: cluster, HomeID: p.HomeID, Guest: kubehelper.Guest})
-		if err != nil {
-			return nil, target.Cluster, nil, err
-		}
-		if s.current = (&connection{backend: backend, files: files}); old != nil {
-			go func() {
-				old.calls.Wait()
-				_ = old.backend.Close()
-			}()
-		}
+	if err := s.ensure(ctx, kubernetes.Options{Cluster: cluster, HomeID: p.HomeID, Guest: kubehelper.Guest}, files, fresh); err != nil {
+		return nil, target.Cluster, nil, err
 	}
 	s.current.calls.Add(1)
 	return s.current.backend.With(kubernetes.Pods(target.Pods)), placement.Cluster(cluster), s.current.calls.Done, nil
+}
+
+func (s *slot) ensure(ctx context.Context, options kubernetes.Options, files string, fresh bool) error {
+	old := s.current
+	switch known := old != nil && old.files == files; {
+	case known && !fresh:
+		return nil
+	case s.triedFiles == files && time.Since(s.triedAt) < recentEnough:
+		return s.failure
+	case known && old.backend.Check(ctx) == nil:
+		s.triedFiles, s.triedAt, s.failure = files, time.Now(), nil
+		return nil
+	}
+	backend, err := kubernetes.Connect(ctx, options)
+	if ctx.Err() == nil {
+		s.triedFiles, s.triedAt, s.failure = files, time.Now(), err
+	}
+	if err != nil {
+		return err
+	}
+	if s.current = (&connection{backend: backend, files: files}); old != nil {
+		go func() {
+			old.calls.Wait()
+			_ = old.backend.Close()
+		}()
+	}
+	return nil
 }
 
 func describe(kubeconfig string) (state string) {

@@ -1,0 +1,86 @@
+package e2e
+
+import (
+	"cmp"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/sbx/sbx/internal/enginetest"
+	"github.com/sbx/sbx/internal/kubetest"
+)
+
+// backend is a user whose sandboxes go to one back end.
+type backend struct {
+	*user
+	name string
+	// flags go with each creation.
+	flags []string
+	// cluster and namespace are set for Kubernetes.
+	cluster   *kubetest.Cluster
+	namespace string
+}
+
+func newBackend(t *testing.T, name string) *backend {
+	t.Helper()
+	if name == "kubernetes" {
+		return newClusterUser(t)
+	}
+	b := &backend{user: newUser(t), name: name}
+	b.must("settings", "set", "backend", name)
+	return b
+}
+
+// newClusterUser has a namespace of its own, an account with only the chart's Role, and no engine.
+func newClusterUser(t *testing.T) *backend {
+	t.Helper()
+	t.Parallel()
+	b := &backend{name: "kubernetes", cluster: kubetest.Shared(t)}
+	if b.cluster.Real {
+		b.flags = []string{"--template", cmp.Or(os.Getenv("SBX_TEST_IMAGE"), "docker/sandbox-templates:shell")}
+	} else {
+		b.flags = []string{"--template", shellImage(t), "--pull", "never"}
+	}
+	b.namespace = b.cluster.Namespace(t)
+	b.user = newUserOf(t, os.Getuid(), "unix:///nonexistent/docker.sock")
+	b.env = append(b.env, "KUBECONFIG="+b.cluster.Kubeconfig(t, b.namespace))
+	b.must("settings", "set", "backend", b.name)
+	b.must("settings", "set", "kubernetes.initImage", b.cluster.InitImage(t))
+	return b
+}
+
+// shellImage returns the engine's name for the shell template.
+func shellImage(t *testing.T) string {
+	t.Helper()
+	needTemplate(t, "shell")
+	u := newUserOf(t, os.Getuid(), enginetest.Host(t))
+	u.must("create", "shell", "--name", "template", "--pull", "never")
+	id := decode[struct {
+		ID string `json:"image_digest"`
+	}](t, u.must("inspect", "template", "--json")).ID
+	type template struct{ ID, Repository, Tag string }
+	templates := decode[[]template](t, u.must("template", "ls", "--json"))
+	at := slices.IndexFunc(templates, func(row template) bool { return row.ID == id && strings.Contains(row.Repository, "sbx-local/") })
+	if at < 0 {
+		t.Fatalf("no template %s among %v", id, templates)
+	}
+	return templates[at].Repository + ":" + templates[at].Tag
+}
+
+// in returns the same user, for a subtest.
+func (b *backend) in(t *testing.T) *backend {
+	other := *b
+	other.user = b.with()
+	other.t = t
+	return &other
+}
+
+func (b *backend) creation(name string, args ...string) []string {
+	return slices.Concat([]string{"create", "shell", "--name", name}, args, b.flags)
+}
+
+func (b *backend) kubectl(args ...string) string {
+	b.t.Helper()
+	return strings.TrimSpace(b.cluster.Kubectl(b.t, "", append([]string{"--namespace", b.namespace}, args...)...))
+}

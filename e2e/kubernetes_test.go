@@ -1,0 +1,191 @@
+package e2e
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+)
+
+func (b *backend) pod() corev1.Pod {
+	b.t.Helper()
+	pods := decode[corev1.PodList](b.t, b.kubectl("get", "pods", "-o", "json")).Items
+	if len(pods) != 1 {
+		b.t.Fatalf("%d pods", len(pods))
+	}
+	return pods[0]
+}
+
+func (b *backend) apply(manifest string) {
+	b.t.Helper()
+	b.cluster.Kubectl(b.t, manifest, "--namespace", b.namespace, "apply", "-f", "-")
+}
+
+// emptied waits for claims, which go once their pods have.
+func (b *backend) emptied() {
+	b.t.Helper()
+	eventually(b.t, "the namespace to be empty", func() bool { return b.kubectl("get", "pods,pvc,networkpolicies", "-o", "name") == "" })
+}
+
+func onStandInNode(t *testing.T) *backend {
+	t.Helper()
+	b := newClusterUser(t)
+	if b.cluster.Real {
+		t.Skip("this needs the stand-in node")
+	}
+	return b
+}
+
+func TestPodHasWhatTheKitAsksForAndNoSecretOrWayOut(t *testing.T) {
+	b := onStandInNode(t)
+	key := newKey()
+	b.setSecret("acme", key)
+	b.apply(`{"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "` + b.namespace + `"}, "handler": "runc"}`)
+	b.must("settings", "set", "kubernetes.volumeSize", "2g")
+	agent := b.kit("large", `{schemaVersion: "2", kind: sandbox, name: large, sandbox: {image: unused, resources: {cpu: 1.5, memory: 1g, gpu: "2"}},
+volumes: [{path: /data, size: 3g}, {path: /home/agent/.a}, {path: /home/agent/.b}]}`)
+	b.must(append([]string{"create", agent, "--name", "Box.1", "--yes", "--runtime", b.namespace, "--kit", b.mixin("acme", acmeKit), "-e", "PLAIN=private-text"}, b.flags...)...)
+
+	pod := b.pod()
+	limits := pod.Spec.Containers[0].Resources.Limits
+	equal(t, "limits", fmt.Sprint(limits.Cpu(), limits.Memory(), limits.Name("nvidia.com/gpu", "")), "1500m 1Gi 2")
+	equal(t, "the runtime class", *pod.Spec.RuntimeClassName, b.namespace)
+	equal(t, "a token is mounted", *pod.Spec.AutomountServiceAccountToken, false)
+	claims := strings.Fields(b.kubectl("get", "pvc", "-o", `jsonpath={range .items[*]}{.metadata.annotations.sbx\.holds}={.spec.resources.requests.storage} {end}`))
+	slices.Sort(claims)
+	equal(t, "claims", fmt.Sprint(claims), "[/data=3Gi /home/agent/workspace=2Gi files=2Gi history=2Gi]")
+	policy := decode[networkingv1.NetworkPolicyList](t, b.kubectl("get", "networkpolicies", "-o", "json")).Items[0].Spec
+	equal(t, "the policy", fmt.Sprint(policy.PolicyTypes, len(policy.Ingress), len(policy.Egress)), "[Ingress Egress] 0 0")
+	for name, value := range policy.PodSelector.MatchLabels {
+		equal(t, "the pod's label "+name, pod.Labels[name], value)
+	}
+	if objects := b.kubectl("get", "pods,pvc,networkpolicies,secrets,configmaps", "-o", "json"); strings.Contains(objects, key) || strings.Contains(objects, "private-text") {
+		t.Errorf("the cluster has a secret or a variable: %s", objects)
+	}
+
+	// The node enforces no policy, and package kubetest shows that its other pods reach this server.
+	outside := withoutProxy + "curl -s -m 10 http://" + b.cluster.Outside() + " || echo cut"
+	equal(t, "through sbx", b.sh("Box.1", "ls /sys/class/net | grep -c eth || true; test ! -e /var/run/secrets; "+outside), "0\ncut")
+	b.must("daemon", "stop")
+	equal(t, "behind sbx's back", b.kubectl("exec", pod.Name, "-c", "sandbox", "--", "sh", "-c", outside), "cut")
+	b.must("rm", "-f", "Box.1")
+	b.emptied()
+}
+
+func TestPodOutlastsBrokenStreamsAndItsFilesAnEviction(t *testing.T) {
+	b := onStandInNode(t)
+	inside := func(script string) string {
+		return b.kubectl("exec", b.pod().Name, "-c", "sandbox", "--", "sh", "-c", script)
+	}
+	slow := b.mixin("slow", "setup: {install: [{command: 'echo waiting; until [ -e /go ]; do sleep 0.05; done'}, {command: 'echo installed >/installed'}]}")
+	creation := b.command(b.creation("box", "--yes", "--kit", slow)...)
+	log := filepath.Join(b.root, "creation")
+	file, err := os.Create(log)
+	check(t, err)
+	creation.Stderr = file
+	check(t, creation.Start())
+	eventually(t, "the install step", func() bool { return strings.Contains(b.run("logs", "box").stdout+readFile(t, log), "waiting") })
+	b.cluster.BreakStreamsIn(t, b.namespace)
+	inside("touch /go")
+	if err := creation.Wait(); err != nil {
+		t.Fatalf("%v: %s", err, readFile(t, log))
+	}
+
+	var output, want bytes.Buffer
+	command := b.command("exec", "box", "sh", "-c", "seq 1 1000; touch half; until [ -e on ]; do sleep 0.05; done; seq 1001 300000")
+	command.Stdout = &output
+	check(t, command.Start())
+	eventually(t, "the first half", func() bool { return b.run("exec", "box", "test", "-e", "half").code == 0 })
+	b.cluster.BreakStreamsIn(t, b.namespace)
+	inside("touch /home/agent/workspace/on")
+	check(t, command.Wait())
+	for i := range 300000 {
+		fmt.Fprintln(&want, i+1)
+	}
+	equal(t, "digest of the output", sha256.Sum256(output.Bytes()), sha256.Sum256(want.Bytes()))
+
+	b.sh("box", "echo later | sudo tee /later")
+	b.cluster.Evict(t, b.namespace, b.pod().Name, "The node was low on resource: memory.\x1b[2J")
+	eventually(t, "the eviction", func() bool { return b.statusOf("box") == "stopped" })
+	listed := b.run("ls").stderr
+	if contains(t, listed, "evicted", "low on resource: memory"); strings.Contains(listed, "\x1b[2J") {
+		t.Errorf("the cluster's text reached the terminal as it was: %q", listed)
+	}
+	again := b.run("exec", "box", "cat", "/installed", "/later")
+	equal(t, "files after the eviction", again.stdout, "installed\nlater\n")
+	contains(t, again.stderr, "evicted")
+
+	b.kubectl("delete", "pod", b.pod().Name)
+	b.must("daemon", "stop")
+	contains(t, b.run("ls").stderr, "deleted outside sbx")
+	b.must("stop", "box")
+	equal(t, "what ls says after a stop", b.run("ls").stderr, "")
+}
+
+func TestPodThatCannotStartGivesItsCauseAndLeavesNothing(t *testing.T) {
+	b := onStandInNode(t)
+	fails := func(args []string, words ...string) {
+		t.Helper()
+		b.refused(args, words...)
+		equal(t, "sandboxes", len(b.sandboxes()), 0)
+		b.emptied()
+	}
+	with := func(setting, value string, try func()) {
+		old := b.must("settings", "get", setting)
+		b.must("settings", "set", setting, value)
+		try()
+		b.must("settings", "set", setting, old)
+	}
+	fails([]string{"create", "shell", "--template", "no-such/image", "--pull", "never"}, "cannot pull the image no-such/image", "--template")
+	with("kubernetes.initImage", "no-such/init", func() { fails(b.creation("box"), "cannot pull the image no-such/init", "kubernetes.initImage") })
+	fails(b.creation("box", "--runtime", "no-such-class"), "no-such-class", "kubectl get runtimeclasses")
+	with("kubernetes.startTimeout", "4s", func() {
+		fails(b.creation("box", "--cpus", "99999"), "unschedulable", "Insufficient cpu", "--cpus")
+		with("kubernetes.storageClass", "no-such-storage", func() { fails(b.creation("box"), "pending", "no-such-storage", "kubernetes.storageClass") })
+	})
+
+	b.kubectl("label", "namespace", b.namespace, "pod-security.kubernetes.io/enforce=baseline")
+	fails(b.creation("box"), "PodSecurity", "NET_ADMIN", "kubectl label")
+	b.kubectl("label", "namespace", b.namespace, "pod-security.kubernetes.io/enforce-")
+
+	b.kubectl("create", "quota", "small", "--hard", "pods=0")
+	eventually(t, "the quota", func() bool { return b.kubectl("get", "quota", "small", "-o", "jsonpath={.status.used.pods}") == "0" })
+	fails(b.creation("box"), "quota is used up", "small", "pods=0")
+}
+
+func TestClusterIsChosenByContextAndNeverChangesByItself(t *testing.T) {
+	b := onStandInNode(t)
+	b.must(b.creation("box")...)
+	b.refused([]string{"run", "--name", "box", "--backend", "docker"}, "--backend: docker (was kubernetes)")
+
+	// The user moves on to a context in which the account may do nothing.
+	config := b.env[slices.IndexFunc(b.env, func(entry string) bool { return strings.HasPrefix(entry, "KUBECONFIG=") })][len("KUBECONFIG="):]
+	view := func(path string) string {
+		return b.kubectl("--kubeconfig", config, "config", "view", "-o", "jsonpath="+path)
+	}
+	first := view("{.current-context}")
+	b.cluster.Kubectl(t, "", "--kubeconfig", config, "config", "set-context", "elsewhere", "--namespace", "default",
+		"--cluster", view("{.contexts[0].context.cluster}"), "--user", view("{.contexts[0].context.user}"))
+	b.cluster.Kubectl(t, "", "--kubeconfig", config, "config", "use-context", "elsewhere")
+	b.must("daemon", "stop")
+	equal(t, "the sandbox stays where it is", b.sh("box", "hostname"), "box")
+	b.refused(b.creation("second"), "forbidden", "Role")
+	b.with("SBX_KUBERNETES_CONTEXT=typo").refused(b.creation("second"), `no context "typo"`, "elsewhere", first)
+	b.with("KUBECONFIG="+filepath.Join(b.home, "none")).refused(b.creation("second"), "no Kubernetes cluster is configured", "KUBECONFIG")
+
+	dead, token := filepath.Join(b.home, "dead é"), newKey()
+	writeFile(t, dead, "\ufeffcurrent-context: c\r\ncontexts: [{name: c, context: {cluster: c}}]\r\nclusters: [{name: c, cluster: {server: 'https://127.0.0.1:1'}}]\r\n")
+	b.with("KUBECONFIG="+dead).refused(b.creation("second"), "127.0.0.1:1 does not answer")
+	writeFile(t, dead, "users: [{name: u, user: "+token+"}]")
+	if refusal := b.with("KUBECONFIG=" + dead).run(b.creation("second")...); !strings.Contains(refusal.stderr, "read the kubeconfig") || strings.Contains(refusal.stderr, token[:16]) {
+		t.Error(refusal)
+	}
+	equal(t, "sandboxes", len(b.sandboxes()), 1)
+}
