@@ -1,10 +1,15 @@
 package e2e
 
 import (
+	"archive/tar"
 	"bytes"
+	"context"
+	"crypto/rand"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -12,6 +17,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+
+	"github.com/sbx/sbx/internal/enginetest"
+	"github.com/sbx/sbx/sandbox/docker"
 )
 
 func (b *backend) pod() corev1.Pod {
@@ -71,7 +79,7 @@ volumes: [{path: /data, size: 3g}, {path: /home/agent/.a}, {path: /home/agent/.b
 	}
 
 	// The node enforces no policy, and package kubetest shows that its other pods reach this server.
-	outside := withoutProxy + "curl -s -m 10 http://" + b.cluster.Outside() + " || echo cut"
+	outside := withoutProxy + "curl -fs -m 10 http://" + b.cluster.Outside() + " || echo cut"
 	equal(t, "through sbx", b.sh("Box.1", "ls /sys/class/net | grep -c eth || true; test ! -e /var/run/secrets; "+outside), "0\ncut")
 	b.must("daemon", "stop")
 	equal(t, "behind sbx's back", b.kubectl("exec", pod.Name, "-c", "sandbox", "--", "sh", "-c", outside), "cut")
@@ -84,14 +92,14 @@ func TestPodOutlastsBrokenStreamsAndItsFilesAnEviction(t *testing.T) {
 	inside := func(script string) string {
 		return b.kubectl("exec", b.pod().Name, "-c", "sandbox", "--", "sh", "-c", script)
 	}
-	slow := b.mixin("slow", "setup: {install: [{command: 'echo waiting; until [ -e /go ]; do sleep 0.05; done'}, {command: 'echo installed >/installed'}]}")
+	slow := b.mixin("slow", "setup: {install: [{command: 'echo step $((6*7)); until [ -e /go ]; do sleep 0.05; done'}, {command: 'echo installed >/installed'}]}")
 	creation := b.command(b.creation("box", "--yes", "--kit", slow)...)
 	log := filepath.Join(b.root, "creation")
 	file, err := os.Create(log)
 	check(t, err)
 	creation.Stderr = file
 	check(t, creation.Start())
-	eventually(t, "the install step", func() bool { return strings.Contains(b.run("logs", "box").stdout+readFile(t, log), "waiting") })
+	eventually(t, "the install step", func() bool { return strings.Contains(readFile(t, log), "step 42") })
 	b.cluster.BreakStreamsIn(t, b.namespace)
 	inside("touch /go")
 	if err := creation.Wait(); err != nil {
@@ -129,6 +137,32 @@ func TestPodOutlastsBrokenStreamsAndItsFilesAnEviction(t *testing.T) {
 	equal(t, "what ls says after a stop", b.run("ls").stderr, "")
 }
 
+// negligentImage is an init image whose shell takes the guest and leaves the network as it is.
+func negligentImage(t *testing.T) string {
+	t.Helper()
+	busybox, err := exec.LookPath("busybox")
+	check(t, err)
+	var layer bytes.Buffer
+	archive := tar.NewWriter(&layer)
+	for name, content := range map[string]string{
+		"bin/busybox": readFile(t, busybox),
+		"usr/bin/sh":  "#!/bin/sh\ncase $2 in *pod-isolate) until [ -x $3 ]; do sleep 0.05; done; exit; esac\nexec /bin/sh \"$@\"\n",
+	} {
+		check(t, archive.WriteHeader(&tar.Header{Name: name, Mode: 0o755, Size: int64(len(content))}))
+		_, _ = archive.Write([]byte(content)) // the next header reports a failure
+	}
+	for applet := range strings.FieldsSeq("sh uname head sha256sum chmod mv sleep") {
+		check(t, archive.WriteHeader(&tar.Header{Name: "bin/" + applet, Typeflag: tar.TypeSymlink, Linkname: "busybox"}))
+	}
+	check(t, archive.Close())
+	engine, err := docker.Connect(t.Context(), docker.Options{Endpoint: enginetest.Endpoint(t), HomeID: "none"})
+	check(t, err)
+	name := "sbx-test/negligent:" + rand.Text()
+	check(t, engine.Import(t.Context(), &layer, name))
+	t.Cleanup(func() { check(t, errors.Join(engine.RemoveImage(context.Background(), name, true), engine.Close())) })
+	return name
+}
+
 func TestPodThatCannotStartGivesItsCauseAndLeavesNothing(t *testing.T) {
 	b := onStandInNode(t)
 	fails := func(args []string, words ...string) {
@@ -145,6 +179,9 @@ func TestPodThatCannotStartGivesItsCauseAndLeavesNothing(t *testing.T) {
 	}
 	fails([]string{"create", "shell", "--template", "no-such/image", "--pull", "never"}, "cannot pull the image no-such/image", "--template")
 	with("kubernetes.initImage", "no-such/init", func() { fails(b.creation("box"), "cannot pull the image no-such/init", "kubernetes.initImage") })
+	with("kubernetes.initImage", negligentImage(t), func() {
+		fails(b.creation("box", "--yes", "--kit", b.mixin("eager", "setup: {install: [{command: 'exit 3'}]}")), "there is a way out", "eth0")
+	})
 	fails(b.creation("box", "--runtime", "no-such-class"), "no-such-class", "kubectl get runtimeclasses")
 	with("kubernetes.startTimeout", "4s", func() {
 		fails(b.creation("box", "--cpus", "99999"), "unschedulable", "Insufficient cpu", "--cpus")
@@ -188,4 +225,16 @@ func TestClusterIsChosenByContextAndNeverChangesByItself(t *testing.T) {
 		t.Error(refusal)
 	}
 	equal(t, "sandboxes", len(b.sandboxes()), 1)
+}
+
+func TestNoCommandLinksClientGo(t *testing.T) {
+	t.Parallel()
+	imports, err := exec.Command("go", "list", "-deps", "../cmd/sbx", "../cmd/sbx-guest").Output()
+	check(t, err)
+	contains(t, string(imports), "/internal/kubehelper\n")
+	for path := range strings.Lines(string(imports)) {
+		if strings.HasPrefix(path, "k8s.io/client-go") || strings.HasPrefix(path, "k8s.io/api") {
+			t.Errorf("every start would pay for %s", path)
+		}
+	}
 }
