@@ -39,8 +39,8 @@ type Draft struct {
 	maxBytes int64
 	release  func()
 	packing  errgroup.Group
-	// imported holds the true size of each chunk that Import has stored.
-	imported map[[32]byte]uint32
+	// imported holds the chunks that Import has stored, and is nil without one.
+	imported *ChunkSet
 
 	mu sync.Mutex
 	// begun holds the chunks that are being packed, and failure the first that could not be.
@@ -183,10 +183,10 @@ func (d *Draft) Commit(info Info, env []string, replace bool) (Info, error) {
 
 // has also compares the size, which a pulled list may misstate.
 func (d *Draft) has(chunk filetree.Chunk) bool {
-	if size, found := d.imported[chunk.Sum]; found {
-		return size == chunk.Size
+	if d.imported == nil {
+		return d.chunks.has(chunk)
 	}
-	return d.chunks.has(chunk)
+	return d.imported.Has(chunk) || d.store.chunks().has(chunk)
 }
 
 // shelve moves the snapshot's chunks to the store. They reach the disk before

@@ -141,6 +141,11 @@ func TestHostileImportChangesNothingAndTakesLittleMemory(t *testing.T) {
 		"one chunk, many times": {func(f *forgery) { f.setFile(slices.Repeat(f.add(strings.Repeat("x", 4096)), 257)) }, "too large"},
 		"endless list":          {func(f *forgery) { f.root.Tree = slices.Repeat(f.add(strings.Repeat(" ", 1<<20)), 1000) }, "too large"},
 		"endless record":        {func(f *forgery) { f.root.Record = slices.Repeat(f.add(strings.Repeat(" ", 1<<20)), 1000) }, "root"},
+		"long record":           {func(f *forgery) { f.root.Record = slices.Repeat(f.add(strings.Repeat(" ", 1<<20)), 500) }, "only 64 MiB"},
+		"kits within kits": {func(f *forgery) {
+			nest := strings.Repeat(`{"parent":`, 5000) + "{}" + strings.Repeat("}", 5000) + ","
+			f.root.Record = slices.Concat(f.add(`{"kits":[`), slices.Repeat(f.add(nest), 150), f.add(`{}]}`))
+		}, "too many values"},
 		"chunks that no file has": {func(f *forgery) {
 			for seed := range byte(6) {
 				f.add(noise(seed, limit/2))

@@ -23,7 +23,7 @@ import (
 const (
 	// maxRecordBytes holds several kits of the largest size.
 	maxRecordBytes = 512 << 20
-	// maxRecordValues bounds what decoding takes: each "{}," becomes a whole kit.
+	// maxRecordValues bounds what decoding takes: each "{" may become a whole kit.
 	maxRecordValues = 1 << 19
 )
 
@@ -122,7 +122,7 @@ func (s *Snapshot) Record() (record Record, err error) {
 		if err != nil {
 			return record, err
 		}
-		if values += bytes.Count(data, []byte(",")); values > maxRecordValues {
+		if values += bytes.Count(data, []byte(",")) + bytes.Count(data, []byte("{")); values > maxRecordValues {
 			return record, fmt.Errorf("%w: its record has too many values", ErrDamaged)
 		}
 		text = append(text, data...)

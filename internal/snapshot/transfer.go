@@ -10,10 +10,28 @@ import (
 	"slices"
 
 	"github.com/sbx/sbx/internal/filetree"
+	"github.com/sbx/sbx/internal/hint"
 )
 
-// listAllowance is how much longer than the limit for files their list may be.
-const listAllowance = 64 << 20
+const (
+	// listAllowance is how much longer than the limit for files their list may be.
+	listAllowance = 64 << 20
+	// MaxMovedChunks is the most in a snapshot that is pushed or pulled.
+	MaxMovedChunks = 12_000_000
+	// maxMovedRecord is far below a local record's limit: a record is decoded
+	// whole, and a few packed bytes can stand for any length.
+	maxMovedRecord = 64 << 20
+)
+
+// CheckMovable is [Root.Check] for a snapshot that is pushed or pulled.
+func (r Root) CheckMovable() error {
+	err := r.Check()
+	if size := sizeOf(r.Record); err == nil && size > maxMovedRecord {
+		return hint.With(fmt.Errorf("the snapshot's kits take %d MiB as text, and only %d MiB can be pushed or pulled", size>>20, maxMovedRecord>>20),
+			"have the kits download their large files in an install step, and take the snapshot again")
+	}
+	return err
+}
 
 // Frame is a compressed chunk on its way into or out of a store. In a stream it
 // follows its [Header].
@@ -126,14 +144,14 @@ func (s *Store) Lacking(chunks []filetree.Chunk) []filetree.Chunk {
 
 // Import takes an untrusted root, and frames for the chunks that the store lacks.
 func (d *Draft) Import(root Root, frames io.Reader) error {
-	if err := root.Check(); err != nil {
+	if err := root.CheckMovable(); err != nil {
 		return err
 	}
 	// One chunk, named over and over, could make a list that takes hours to read.
 	if sizeOf(root.Tree)-listAllowance > d.maxBytes {
 		return ErrTooLarge
 	}
-	d.imported = map[[32]byte]uint32{}
+	d.imported = new(ChunkSet)
 	lists, received := sizeOf(root.Record)+sizeOf(root.Tree), int64(0)
 	for frame, err := range Frames(frames) {
 		if err != nil {
@@ -150,7 +168,10 @@ func (d *Draft) Import(root Root, frames io.Reader) error {
 			if err := d.chunks.put(frame.Chunk, frame.Packed); err != nil {
 				return err
 			}
-			d.imported[frame.Sum] = frame.Size
+			d.imported.Add(frame.Chunk)
+		}
+		if len(d.imported.hashes) > MaxMovedChunks {
+			return fmt.Errorf("%w: it has more than %d chunks", ErrDamaged, MaxMovedChunks)
 		}
 	}
 	d.root = root

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -55,6 +56,42 @@ func TestHostileParcelIsRefused(t *testing.T) {
 		}
 	}
 	expectNoGoroutines(t)
+}
+
+func TestLongListIsNeverHeldWhole(t *testing.T) {
+	there := inFolder(t, t.TempDir())
+	_, parcel := there.pushed(t, "one", files{"/a": "text"})
+	sound, err := os.ReadFile(there.file(parcel.List))
+	must(t, err)
+	const count = 100_000
+	long := bytes.Repeat(sound[:itemBytes], count)
+	parcel.List = blobOf(long)
+	must(t, errors.Join(there.open().Put(t.Context(), parcel.List, long), there.open().SetParcel(t.Context(), "one", parcel)))
+	asked, most, imports := 0, 0, 0
+	pull := Pull{
+		Name: "one", Import: func(snapshot.Root, io.Reader) error { imports++; return nil },
+		Lacking: func(chunks []filetree.Chunk) ([]filetree.Chunk, error) {
+			asked, most = asked+len(chunks), max(most, len(chunks))
+			return nil, nil
+		},
+	}
+	if err := pull.From(t.Context(), there.open()); err != nil || asked != count || most > count/4 {
+		t.Errorf("asked about %d chunks, %d at once: %v", asked, most, err)
+	}
+	long[len(long)-itemBytes]++ // well formed, so only the digest tells
+	must(t, os.WriteFile(there.file(parcel.List), long, 0o600))
+	if err := pull.From(t.Context(), there.open()); !errors.Is(err, snapshot.ErrDamaged) || imports != 1 {
+		t.Errorf("a list with a changed end, after %d imports: %v", imports, err)
+	}
+}
+
+func TestSnapshotThatCouldNotBePulledIsNotPushed(t *testing.T) {
+	there := inFolder(t, t.TempDir())
+	push, _ := there.pushed(t, "one", files{"/a": "text"})
+	push.Name, push.Root.Record = "large", slices.Repeat([]filetree.Chunk{{Size: filetree.MaxChunk}}, 33)
+	if _, err := push.To(t.Context(), there.open()); err == nil || !isMissing(there.refusal(t, "large")) {
+		t.Error(err)
+	}
 }
 
 func TestPackThatIsListedOftenIsFetchedOnce(t *testing.T) {

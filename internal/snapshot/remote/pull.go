@@ -23,25 +23,25 @@ type Pull struct {
 
 // From fetches only the packs that hold a lacking chunk.
 func (p Pull) From(ctx context.Context, place Place) error {
-	parcel, items, err := open(ctx, place, p.Name)
+	lacking, positions := new(snapshot.ChunkSet), map[uint32]bool{}
+	parcel, err := open(ctx, place, p.Name, func(items []item) error {
+		chunks, packOf := make([]filetree.Chunk, len(items)), make(map[filetree.Chunk]uint32, len(items))
+		for i, one := range items {
+			chunks[i], packOf[one.Chunk] = one.Chunk, one.Pack
+		}
+		chunks, err := p.Lacking(chunks)
+		for _, chunk := range chunks {
+			lacking.Add(chunk)
+			positions[packOf[chunk]] = true
+		}
+		return err
+	})
 	if err != nil {
 		return err
 	}
-	chunks := make([]filetree.Chunk, len(items))
-	for i, one := range items {
-		chunks[i] = one.Chunk
-	}
-	if chunks, err = p.Lacking(chunks); err != nil {
-		return err
-	}
-	lacking, wanted := map[filetree.Chunk]bool{}, map[Blob]bool{}
-	for _, chunk := range chunks {
-		lacking[chunk] = true
-	}
-	for _, one := range items {
-		if lacking[one.Chunk] {
-			wanted[parcel.Packs[one.Pack]] = true
-		}
+	wanted := map[Blob]bool{}
+	for position := range positions {
+		wanted[parcel.Packs[position]] = true
 	}
 	var packs []Blob
 	for _, pack := range parcel.Packs {
@@ -74,7 +74,7 @@ func (p Pull) From(ctx context.Context, place Place) error {
 }
 
 // fetch reads a few packs ahead of the one that it passes on.
-func (p Pull) fetch(ctx context.Context, running *sync.WaitGroup, place Place, packs []Blob, lacking map[filetree.Chunk]bool, to io.Writer) error {
+func (p Pull) fetch(ctx context.Context, running *sync.WaitGroup, place Place, packs []Blob, lacking *snapshot.ChunkSet, to io.Writer) error {
 	type arrival struct {
 		content []byte
 		err     error
@@ -98,7 +98,7 @@ func (p Pull) fetch(ctx context.Context, running *sync.WaitGroup, place Place, p
 			return got.err
 		}
 		for frame, err := range snapshot.Frames(bytes.NewReader(got.content)) {
-			if err == nil && lacking[frame.Chunk] {
+			if err == nil && lacking.Has(frame.Chunk) {
 				err = frame.Write(to)
 			}
 			if err != nil {

@@ -46,6 +46,11 @@ func (p Push) To(ctx context.Context, place Place) (sent int64, err error) {
 	case !p.Replace && (err != nil || there.Root.Digest() != p.Root.Digest()):
 		return 0, fmt.Errorf("something else named %s %w there", p.Name, snapshot.ErrExists)
 	}
+	if err := p.Root.CheckMovable(); err != nil {
+		return 0, err
+	} else if len(p.Chunks) > snapshot.MaxMovedChunks {
+		return 0, hint.With(fmt.Errorf("the snapshot has %d chunks, and only %d can be pushed", len(p.Chunks), snapshot.MaxMovedChunks), "remove some files, and take it again")
+	}
 	packOf := map[filetree.Chunk]Blob{}
 	if !p.Repair {
 		if packOf, err = p.findPacks(ctx, place); err != nil {
@@ -74,7 +79,7 @@ func (p Push) To(ctx context.Context, place Place) (sent int64, err error) {
 		return 0, err
 	}
 	if err = place.SetParcel(ctx, p.Name, parcel); err == nil && p.Repair {
-		_, _, err = open(ctx, place, p.Name)
+		_, err = open(ctx, place, p.Name, func([]item) error { return nil })
 		err = unmended(err)
 	}
 	return sent + parcel.List.Size, err
@@ -103,19 +108,27 @@ func (p Push) findPacks(ctx context.Context, place Place) (map[filetree.Chunk]Bl
 	}
 	packOf, present := map[filetree.Chunk]Blob{}, map[Blob]bool{}
 	for _, name := range slices.Backward(slices.Compact(append(names[max(0, len(names)-mostNeighbours):], p.Name))) {
-		parcel, items, err := open(ctx, place, name)
+		positions := map[filetree.Chunk]uint32{}
+		parcel, err := open(ctx, place, name, func(items []item) error {
+			for _, one := range items {
+				if lacking[one.Chunk] {
+					positions[one.Chunk] = one.Pack
+				}
+			}
+			return nil
+		})
 		if err != nil {
 			continue // it is something else, or of no use
 		}
-		for _, one := range items {
-			pack := parcel.Packs[one.Pack]
-			if _, asked := present[pack]; !asked && lacking[one.Chunk] {
+		for chunk, position := range positions {
+			pack := parcel.Packs[position]
+			if _, asked := present[pack]; !asked {
 				if present[pack], err = place.Has(ctx, pack); err != nil {
 					return nil, err
 				}
 			}
-			if lacking[one.Chunk] && present[pack] {
-				packOf[one.Chunk], lacking[one.Chunk] = pack, false
+			if present[pack] {
+				packOf[chunk], lacking[chunk] = pack, false
 			}
 		}
 	}

@@ -23,7 +23,8 @@ const (
 	packBytes   = 8 << 20
 	maxPack     = packBytes + snapshot.MaxPacked + 1024
 	maxParcel   = 16 << 20
-	maxList     = 512 << 20
+	itemBytes   = 40
+	maxList     = snapshot.MaxMovedChunks * itemBytes
 	parallelism = 4
 )
 
@@ -76,60 +77,78 @@ func parseParcel(text []byte) (parcel Parcel, err error) {
 }
 
 func (p Parcel) check() error {
-	if err := p.Root.Check(); err != nil {
+	if err := p.Root.CheckMovable(); err != nil {
 		return err
 	}
 	isBad := func(blob Blob, limit int64) bool {
 		return blob.Digest.Validate() != nil || blob.Digest.Algorithm() != digest.SHA256 || blob.Size <= 0 || blob.Size > limit
 	}
-	if isBad(p.List, maxList) || p.List.Size%int64(binary.Size(item{})) != 0 || slices.ContainsFunc(p.Packs, func(pack Blob) bool { return isBad(pack, maxPack) }) {
+	if isBad(p.List, maxList) || p.List.Size%itemBytes != 0 || slices.ContainsFunc(p.Packs, func(pack Blob) bool { return isBad(pack, maxPack) }) {
 		return fmt.Errorf("%w: it names a part that no snapshot has", snapshot.ErrDamaged)
 	}
 	return nil
 }
 
-// read returns a blob's bytes only if they are what its name says.
-func read(ctx context.Context, place Place, blob Blob) ([]byte, error) {
+// stream gives use a blob's bytes, and only then says whether they were what its name says.
+func stream(ctx context.Context, place Place, blob Blob, use func(io.Reader) error) error {
 	source, err := place.Open(ctx, blob)
 	if isMissing(err) {
-		return nil, fmt.Errorf("%w: its part %.19s is missing", snapshot.ErrDamaged, blob.Digest)
+		return fmt.Errorf("%w: its part %.19s is missing", snapshot.ErrDamaged, blob.Digest)
 	} else if err != nil {
-		return nil, err
+		return err
 	}
 	defer source.Close()
-	content, err := io.ReadAll(io.LimitReader(source, blob.Size+1))
+	limited, sum := &io.LimitedReader{R: source, N: blob.Size + 1}, digest.SHA256.Digester()
+	err = use(io.TeeReader(limited, sum.Hash()))
 	// A registry's client has an error of its own for a wrong digest.
-	if (err == nil || int64(len(content)) >= blob.Size) && blobOf(content) != blob {
+	if got := (Blob{sum.Digest(), blob.Size + 1 - limited.N}); (err == nil || got.Size >= blob.Size) && got != blob {
 		err = fmt.Errorf("%w: its part %.19s is not what was pushed", snapshot.ErrDamaged, blob.Digest)
 	}
+	return err
+}
+
+// read returns a blob's bytes only if they are what its name says.
+func read(ctx context.Context, place Place, blob Blob) (content []byte, err error) {
+	err = stream(ctx, place, blob, func(source io.Reader) (err error) {
+		content, err = io.ReadAll(source)
+		return err
+	})
 	return content, err
 }
 
-// open returns a parcel with its list.
-func open(ctx context.Context, place Place, name string) (parcel Parcel, items []item, err error) {
+// open returns a parcel, and shows visit its list a part at a time. After an
+// error, nothing that visit saw can be relied on.
+func open(ctx context.Context, place Place, name string, visit func([]item) error) (parcel Parcel, err error) {
+	const itemsAtOnce = 16 << 10
 	if parcel, err = place.Parcel(ctx, name); err == nil {
 		err = parcel.check()
 	}
 	if err != nil {
-		return parcel, nil, err
+		return parcel, err
 	}
-	list, err := read(ctx, place, parcel.List)
-	if err != nil {
-		return parcel, nil, err
-	}
-	items, err = parseList(list, len(parcel.Packs))
-	return parcel, items, err
+	return parcel, stream(ctx, place, parcel.List, func(list io.Reader) error {
+		for part := new(bytes.Buffer); ; part.Reset() {
+			if _, err := part.ReadFrom(io.LimitReader(list, itemsAtOnce*itemBytes)); err != nil || part.Len() == 0 {
+				return err
+			}
+			items, err := parseList(part.Bytes(), len(parcel.Packs))
+			if err == nil {
+				err = visit(items)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	})
 }
 
 func parseList(list []byte, packs int) ([]item, error) {
-	size := binary.Size(item{})
-	items := make([]item, 0, len(list)/size)
-	for text := range slices.Chunk(list, size) {
-		var one item
-		if _, err := binary.Decode(text, binary.BigEndian, &one); err != nil || int64(one.Pack) >= int64(packs) || one.Size == 0 || one.Size > filetree.MaxChunk {
-			return nil, fmt.Errorf("%w: its list of chunks is malformed", snapshot.ErrDamaged)
-		}
-		items = append(items, one)
+	items := make([]item, len(list)/itemBytes)
+	_, err := binary.Decode(list, binary.BigEndian, items)
+	if err != nil || len(list)%itemBytes != 0 || slices.ContainsFunc(items, func(one item) bool {
+		return int64(one.Pack) >= int64(packs) || one.Size == 0 || one.Size > filetree.MaxChunk
+	}) {
+		return nil, fmt.Errorf("%w: its list of chunks is malformed", snapshot.ErrDamaged)
 	}
 	return items, nil
 }
