@@ -83,6 +83,24 @@ func TestUsageIsCountedExportedBoundedAndKept(t *testing.T) {
 	}
 }
 
+func TestKeyCannotLiftTheOwnersBudget(t *testing.T) {
+	u := newUser(t)
+	u.must("create", "shell", "--name", "box", "--max-tokens", "1k")
+	s := u.service()
+	set := func(status, tokens int) string {
+		return s.call(status, "POST /v1/sandboxes/box/budget", `{"max_tokens": %d}`, tokens)
+	}
+	set(http.StatusOK, 10)
+	u.must("recreate", "box", "--yes")
+	contains(t, set(http.StatusForbidden, 0), "the owner's budget of 1000 tokens")
+	set(http.StatusForbidden, 1001)
+	equal(t, "the budget after a refusal", decode[api.Usage](t, u.must("usage", "--json")).Budgets[0].MaxTokens, 10)
+	set(http.StatusOK, 1000)
+	u.must("budget", "box", "off")
+	set(http.StatusOK, 5000)
+	set(http.StatusOK, 0)
+}
+
 func TestClaudeStopsAtItsBudgetAndSaysWhy(t *testing.T) {
 	u, _, bodies, variables := claudeService(t)
 	args := []string{"run", "claude", "--name", "box", "--max-tokens", "15"}

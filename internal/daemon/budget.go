@@ -1,6 +1,8 @@
 package daemon
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"net/http"
 	"sync/atomic"
@@ -29,6 +31,28 @@ func checkBudget(maxTokens int64) error {
 	return nil
 }
 
+// ownersMaxTokens lets a key's fork keep its source's ceiling.
+func (c checkedRequest) ownersMaxTokens() int64 {
+	switch {
+	case c.origin != nil && c.origin.source != nil:
+		return c.origin.source.snapshot().OwnersMaxTokens
+	case c.key != "":
+		return 0
+	}
+	return c.MaxTokens
+}
+
+// rebudget leaves the record alone if it returns an error.
+func rebudget(ctx context.Context, record *store.Sandbox, maxTokens int64) error {
+	if ceiling := record.OwnersMaxTokens; keyOf(ctx) == "" {
+		record.OwnersMaxTokens = maxTokens
+	} else if ceiling > 0 && (maxTokens == 0 || maxTokens > ceiling) {
+		return ownersAlone(fmt.Sprintf("lift or pass the owner's budget of %d tokens", ceiling))
+	}
+	record.MaxTokens = maxTokens
+	return nil
+}
+
 func (d *daemon) setBudget(r *http.Request, request api.BudgetRequest) (api.Budget, error) {
 	e, err := d.sandboxes.ready(r.Context(), r.PathValue("name"))
 	if err != nil {
@@ -41,7 +65,9 @@ func (d *daemon) setBudget(r *http.Request, request api.BudgetRequest) (api.Budg
 	if err := checkBudget(maxTokens); err != nil {
 		return api.Budget{}, err
 	}
-	if err := d.update(r.Context(), e, nil, func(record *store.Sandbox) { record.MaxTokens = maxTokens }); err != nil {
+	var refused error
+	err = d.update(r.Context(), e, nil, func(record *store.Sandbox) { refused = rebudget(r.Context(), record, maxTokens) })
+	if err = cmp.Or(refused, err); err != nil {
 		return api.Budget{}, err
 	}
 	e.budget.auditedAt.Store(0)

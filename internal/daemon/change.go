@@ -207,7 +207,7 @@ func (d *daemon) replace(ctx context.Context, old, next *entry, report func(sand
 	d.sweeping.Unlock()
 	latest := old.snapshot() // `sbx ttl` may have run while an image was pulled
 	next.mu.Lock()
-	next.record.Lifetime, next.record.MaxTokens = latest.Lifetime, latest.MaxTokens
+	next.record.Lifetime, next.record.MaxTokens, next.record.OwnersMaxTokens = latest.Lifetime, latest.MaxTokens, latest.OwnersMaxTokens
 	next.budget.maxTokens.Store(latest.MaxTokens)
 	next.mu.Unlock()
 	states, err := engineStates(ctx, old)

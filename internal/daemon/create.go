@@ -86,7 +86,7 @@ func configureLasting(record *store.Sandbox, c checkedRequest) {
 	config := &record.Config
 	config.Workdir, config.QuotaBytes, config.Accounts, config.Command = c.workdir, c.QuotaBytes, c.Accounts, c.Command
 	record.Memory, record.Remember, record.MaxTokens = c.Memory, c.Remember, c.MaxTokens
-	record.MCP = c.MCP
+	record.MCP, record.OwnersMaxTokens = c.MCP, c.ownersMaxTokens()
 	if len(c.Memory) > 0 {
 		record.Run = newRunID()
 	}

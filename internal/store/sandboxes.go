@@ -57,6 +57,8 @@ type Sandbox struct {
 	ImageDigests []string `json:"image_digests,omitempty"`
 	// MaxTokens, unless 0, is its budget.
 	MaxTokens int64 `json:"max_tokens,omitempty"`
+	// OwnersMaxTokens is the budget that the owner last set, which no API key can pass.
+	OwnersMaxTokens int64 `json:"owners_max_tokens,omitempty"`
 	// Lifetime is nil unless the sandbox ends by itself. It is replaced, never edited.
 	Lifetime *api.Lifetime `json:"lifetime,omitempty"`
 	Buckets  []api.Bucket  `json:"buckets,omitempty"`
