@@ -53,6 +53,12 @@ func TestAuditTellsARemovedSandboxsStoryAndFindsAnEdit(t *testing.T) {
 		"user secret saved anthropic", "user lifecycle started", "user command ran echo [secret] (variables COLOUR", "user lifecycle removed")
 	equal(t, "allowed requests", allowed, 3)
 	equal(t, "a value is on record", strings.Contains(story.String(), key) || strings.Contains(story.String(), "vermilion"), false)
+	since := time.Now().Format(time.RFC3339Nano)
+	u.must("settings", "set", "api.allowGPU", "true")
+	u.must("api-key", "create", "nightly")
+	recent := u.must("audit", "--since", since)
+	contains(t, recent, "set api.allowGPU", "created API key nightly")
+	equal(t, "an older record is shown", strings.Contains(recent, "box"), false)
 	u.refused([]string{"audit", "boxx"}, "not found")
 	u.refused([]string{"audit", "verify", "--head", "abc"}, "not a record's hash")
 	u.refused([]string{"audit", "verify", "--head", strings.Repeat("a", 64)}, "not intact")
@@ -68,5 +74,8 @@ func TestAuditTellsARemovedSandboxsStoryAndFindsAnEdit(t *testing.T) {
 	contains(t, u.run("audit", "verify").String(), "record 2 was changed", "not intact")
 
 	u.must("reset", "-f")
-	contains(t, u.must("audit", "verify"), "empty")
+	contains(t, u.must("audit", "verify"), "is intact")
+	for line := range strings.Lines(u.must("audit", "--json")) { // the settings outlast a reset
+		equal(t, "what a new timeline holds", decode[timeline.Record](t, line).Kind, timeline.Setting)
+	}
 }

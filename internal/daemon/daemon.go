@@ -92,6 +92,8 @@ type daemon struct {
 	shells    shells
 	holds     holds
 	browsers  sync.Map // sandbox ID to *browser
+	// ownersFiles is what the timeline knows of the settings and the API keys.
+	ownersFiles ownersFiles
 	// proxyPasswords counts the changes to upstream proxies' passwords.
 	proxyPasswords atomic.Int64
 	// interrupted holds, by name and briefly, the step at which a creation's client left.
@@ -170,6 +172,7 @@ func (d *daemon) run(ctx context.Context) (err error) {
 	}
 	d.background.Go(d.resumeService)
 	d.background.Go(func() { d.watchOrg(ctx) })
+	d.background.Go(func() { d.watchOwnersFiles(ctx) })
 	d.background.Go(func() { d.watchIdle(ctx) })
 	d.background.Go(func() { d.watchApprovals(ctx) })
 	d.background.Go(func() { d.watchUsage(ctx) })
@@ -198,7 +201,7 @@ func (d *daemon) assemble(ctx context.Context) (err error) {
 	if d.rules, err = loadRules(ctx, d.store, d.settings.Org); err != nil {
 		return err
 	}
-	if err := errors.Join(d.approvals.load(ctx, d.store), d.loadCommandRules(ctx), d.loadHalts(ctx)); err != nil {
+	if err := errors.Join(d.approvals.load(ctx, d.store), d.loadCommandRules(ctx), d.loadHalts(ctx), d.loadOwnersFiles(ctx)); err != nil {
 		return err
 	}
 	authority, err := loadAuthority(ctx, d.store)

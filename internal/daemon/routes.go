@@ -28,7 +28,7 @@ func (d *daemon) routes() http.Handler {
 	for pattern, handler := range d.allRoutes() {
 		mux.Handle(pattern, d.delaysRetirement(pattern, gate(pattern, d.counted(pattern, audited(pattern, handler)))))
 	}
-	return identify(handshake(d.noteSSHAgent(explainNoRoute(mux))))
+	return identify(handshake(d.afterOwnersFiles(d.noteSSHAgent(explainNoRoute(mux)))))
 }
 
 func (d *daemon) allRoutes() routeTable {

@@ -33,6 +33,7 @@ const (
 	Kit       Kind = "kit"
 	Consent   Kind = "consent"
 	Policy    Kind = "policy"
+	Setting   Kind = "setting"
 	Secret    Kind = "secret"
 	Command   Kind = "command"
 	Request   Kind = "request"

@@ -4,7 +4,7 @@ import { div, h, patch } from "../lib/dom.js";
 import { plural, sentence } from "../lib/format.js";
 import { card, empty, exact, heading, mono, muted, notice, options, shortened, status, table, tag } from "../lib/parts.js";
 
-const kinds = ["lifecycle", "kit", "consent", "policy", "secret", "command", "request", "approval", "tool", "mcp", "data"];
+const kinds = ["lifecycle", "kit", "consent", "policy", "setting", "secret", "command", "request", "approval", "tool", "mcp", "data"];
 const step = 200, most = 2000;
 
 /** @param {string} time */
