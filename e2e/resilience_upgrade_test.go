@@ -59,7 +59,11 @@ func TestNewerReleaseTakesOverWithSandboxesIntact(t *testing.T) {
 func TestStateOfANewerReleaseIsRefusedUntouched(t *testing.T) {
 	u := newUser(t)
 	u.setSecret("acme", newKey())
-	u.must("daemon", "stop")
+	u.putNote("shop", "a.md", "text")
+	for _, command := range []string{"api-key create ci", "mcp add local --command true", "usage", "audit", "deployment ls", "daemon stop"} {
+		u.must(strings.Fields(command)...)
+	}
+	writeFile(t, filepath.Join(u.state, "agents", "caller.json"), `{"version": 1}`)
 	newerDatabase := func(path string) {
 		db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path}).String())
 		check(t, err)
@@ -72,11 +76,18 @@ func TestStateOfANewerReleaseIsRefusedUntouched(t *testing.T) {
 		upgrade  func(path string)
 		commands []string
 	}{
-		"state.db":           {newerDatabase, []string{"ls", "daemon recover"}},
-		"audit.db":           {newerDatabase, []string{"ls"}},
-		"layout-version":     {newer("999\n"), []string{"ls", "settings set sandbox.idleStop 1h"}},
-		"settings.json":      {newer(`{"version": 999}`), []string{"settings set sandbox.idleStop 1h"}},
-		"secrets/index.json": {newer(`{"version": 999}`), []string{"secret rm acme -f"}},
+		"state.db":             {newerDatabase, []string{"ls", "daemon recover"}},
+		"audit.db":             {newerDatabase, []string{"ls"}},
+		"layout-version":       {newer("999\n"), []string{"ls", "settings set sandbox.idleStop 1h"}},
+		"settings.json":        {newer(`{"version": 999}`), []string{"settings set sandbox.idleStop 1h"}},
+		"secrets/index.json":   {newer(`{"version": 999}`), []string{"secret rm acme -f"}},
+		"api-keys.json":        {newer(`{"version": 999, "keys": 1}`), []string{"api-key create other"}},
+		"mcp-servers.json":     {newer(`{"version": 999, "servers": 1}`), []string{"mcp add other --command true"}},
+		"memory.db":            {newerDatabase, []string{"memory ls"}},
+		"usage.db":             {newerDatabase, []string{"usage"}},
+		"timeline/anchor.json": {newer(`{"version": 999}`), []string{"audit"}},
+		"agents/objects.db":    {newerDatabase, []string{"deployment ls"}},
+		"agents/caller.json":   {newer(`{"version": 999}`), []string{"deployment ls"}},
 	} {
 		path := filepath.Join(u.state, name)
 		ours := readFile(t, path)

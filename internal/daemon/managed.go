@@ -17,6 +17,7 @@ import (
 	"github.com/sbx/sbx/internal/managed"
 	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/internal/skills"
+	"github.com/sbx/sbx/internal/version"
 	"github.com/sbx/sbx/kit"
 	"github.com/sbx/sbx/secret"
 )
@@ -85,6 +86,9 @@ func (d *daemon) openService() (_ *managed.Service, err error) {
 	} else if a.service != nil {
 		return a.service, nil
 	}
+	if _, err := d.readCaller(); err != nil {
+		return nil, err
+	}
 	if err := os.MkdirAll(d.home.AgentsFolder(), 0o700); err != nil {
 		return nil, err
 	}
@@ -110,6 +114,22 @@ func (d *daemon) closeService() {
 	a.closed = true
 }
 
+const callerVersion = 1
+
+// storedCaller is the content of [daemon.callerFile].
+type storedCaller struct {
+	Version int `json:"version"`
+	api.Caller
+}
+
+// readCaller takes a damaged file for none: the lack of an engine is reported by its user.
+func (d *daemon) readCaller() (api.Caller, error) {
+	var stored storedCaller
+	text, _ := os.ReadFile(d.callerFile())
+	_ = json.Unmarshal(text, &stored) // which finds the version in any shape
+	return stored.Caller, version.CheckFormat(d.callerFile(), stored.Version, callerVersion)
+}
+
 func (d *daemon) callerFile() string { return filepath.Join(d.home.AgentsFolder(), "caller.json") }
 
 // rememberSender stores only what can hold no login.
@@ -118,7 +138,7 @@ func (d *daemon) rememberSender(from *sender) error {
 	a.callers.Lock()
 	defer a.callers.Unlock()
 	a.last = from
-	text, err := json.Marshal(api.Caller{Engine: from.caller.Engine, Cluster: from.caller.Cluster, UserHome: from.caller.UserHome, DockerLogins: from.caller.DockerLogins})
+	text, err := json.Marshal(storedCaller{callerVersion, api.Caller{Engine: from.caller.Engine, Cluster: from.caller.Cluster, UserHome: from.caller.UserHome, DockerLogins: from.caller.DockerLogins}})
 	if err != nil || bytes.Equal(text, a.lastStored) {
 		return err
 	}
@@ -138,9 +158,7 @@ func (d *daemon) asSession(ctx context.Context) (*http.Request, api.Caller) {
 	}
 	if from == nil {
 		from = new(sender)
-		if text, err := os.ReadFile(d.callerFile()); err == nil {
-			_ = json.Unmarshal(text, &from.caller) // the lack of an engine is reported by its user
-		}
+		from.caller, _ = d.readCaller() // the service has not opened with a newer one
 	}
 	if keyOf(ctx) == "" {
 		ctx = asKey(ctx, "session")

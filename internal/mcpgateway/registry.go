@@ -15,6 +15,7 @@ import (
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/atomicfile"
 	"github.com/sbx/sbx/internal/hint"
+	"github.com/sbx/sbx/internal/version"
 	"github.com/sbx/sbx/secret"
 )
 
@@ -49,8 +50,11 @@ type credentials struct {
 func NewRegistry(path string, secrets *secret.Store) *Registry {
 	return &Registry{path: path, secrets: secrets, file: atomicfile.NewWatcher(path, func(text []byte) ([]api.MCPServer, error) {
 		var file registryFile
-		if text != nil && (json.Unmarshal(text, &file) != nil || file.Version != formatVersion) {
-			return nil, hint.With(fmt.Errorf("%s is damaged, or from a newer sbx", path), "upgrade sbx, or delete the file and add the servers again")
+		err := json.Unmarshal(text, &file) // which finds the version in any shape
+		if newer := version.CheckFormat(path, file.Version, formatVersion); newer != nil {
+			return nil, newer
+		} else if text != nil && (err != nil || file.Version != formatVersion) {
+			return nil, hint.With(fmt.Errorf("%s is damaged", path), "delete the file and add the servers again")
 		}
 		return file.Servers, nil
 	})}
