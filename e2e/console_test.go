@@ -13,7 +13,7 @@ import (
 const markup = `<img src=x onerror=document.title=1>`
 
 func TestConsoleGovernsAgentsFromABrowser(t *testing.T) {
-	u, n, _, variables := claudeService(t)
+	u, n, bodies, variables := claudeService(t)
 	site := n.https(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "welcome") }, "docs.example.test")
 	fetch := "curl -s " + site.url("docs.example.test")
 	u.must("settings", "set", "usage.prices", `{"*": {"input": 3, "output": 15}}`)
@@ -57,6 +57,18 @@ func TestConsoleGovernsAgentsFromABrowser(t *testing.T) {
 	p.press("Allow")
 	p.sees("Heard 42")
 
+	idle := func() { p.sees("Enter sends") }
+	idle()
+	p.typeInto("textarea", calling(bashCall("echo $((7*8))"))+"\r")
+	p.press("Deny")
+	p.sees("Denied")
+	idle()
+	equal(t, "the denied call ran", strings.Contains(p.account(), "Heard 56"), false)
+	p.typeInto("textarea", "HANG\r")
+	eventually(t, "the model is asked", func() bool { return strings.Contains(bodies.String(), "HANG") })
+	p.press("Interrupt")
+	idle()
+
 	p.visit("traffic")
 	p.sees("docs.example.test", "Allow host")
 	p.look("traffic")
@@ -98,12 +110,23 @@ func TestConsoleGovernsAgentsFromABrowser(t *testing.T) {
 		p.look(page[0])
 	}
 
+	p.visit("schedules")
+	p.press("Pause")
+	p.press("Resume")
+	p.sees("Pause")
+
 	p.press("Stop everything")
 	p.press("Stop all now")
-	p.sees("Everything has stopped", "Paused 1 schedule")
+	p.sees("Everything has stopped", "Paused 1 schedule", "Left 1 memory change")
 	for _, box := range u.sandboxes() {
 		equal(t, box.Name, box.Status, "stopped")
 	}
+	p.press("Close")
+	p.visit("approvals")
+	p.sees(markup)
+	p.press("Deny")
+	p.sees("Nothing waits for you")
+	equal(t, "the denied note is stored", strings.Contains(api.call(http.StatusOK, "GET /v1/memory/notes?store=shop", ""), "note.md"), false)
 	contains(t, p.value("document.title"), "sbx")
 	equal(t, "the page's complaints", p.complaints.String(), "")
 }

@@ -178,6 +178,27 @@ stat -c '%n %U %a' TASK.md empty data/run.sh; stat -c '%n %U:%G %a' private priv
 	contains(t, readFile(t, lock), u.onHost("git rev-parse HEAD"))
 }
 
+func TestEnvGivesItsSandboxWhatItDeclares(t *testing.T) {
+	u, bucket := newUser(t), t.TempDir()
+	writeFile(t, filepath.Join(bucket, "in", "data.csv"), "a,b")
+	u.declare(fmt.Sprintf(`name: box
+ports: [{sandbox: 8123}]
+memoryStores: ["lessons:rw"]
+sandboxOptions: {ttl: 2h, onTimeout: delete, quota: 1m}
+manifest:
+  mounts: [{source: "file://%s/in", path: /data}]
+`, bucket))
+	u.must("env", "create", "-f")
+	contains(t, u.must("ports", "box"), "8123")
+	contains(t, u.must("ttl", "box"), "delete")
+	equal(t, "the bucket", u.envShell("cat /data/data.csv; echo learnt >/mnt/memory/lessons/a.md; touch /data/new 2>/dev/null || echo , read-only"), "a,b, read-only")
+	large := filepath.Join(u.root, "large")
+	writeFile(t, large, strings.Repeat("x", 2<<20))
+	u.refused([]string{"cp", large, "box:" + u.envShell("pwd")}, "quota")
+	u.must("env", "rm", "-f")
+	contains(t, u.storedNotes("lessons"), "a.md")
+}
+
 func TestEnvPullsWithItsOwnLogin(t *testing.T) {
 	u, private := newAuthor(t), kittest.Distribution(t)
 	kit, template := private.Host+"/team/tools:1", private.Host+"/team/image:1"

@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -90,4 +91,37 @@ func TestClaudeCallsMCPServersThroughTheGateway(t *testing.T) {
 	u.must("mcp", "rm", "web")
 	contains(t, post("local__look", "{}"), "no such server")
 	contains(t, post("web__look", "{}"), "no such server")
+}
+
+func TestStopButtonEndsMCPCallsThatRunOrWait(t *testing.T) {
+	u, server := newUser(t), mcp.NewServer(&mcp.Implementation{Name: "slow"}, nil)
+	var begun, ended atomic.Int32
+	for _, name := range []string{"wait", "leap"} {
+		mcp.AddTool(server, &mcp.Tool{Name: name}, func(ctx context.Context, _ *mcp.CallToolRequest, _ map[string]any) (*mcp.CallToolResult, any, error) {
+			begun.Add(1)
+			select {
+			case <-ctx.Done():
+				ended.Add(1)
+			case <-t.Context().Done():
+			}
+			return nil, nil, ctx.Err()
+		})
+	}
+	site := httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil))
+	t.Cleanup(func() { site.CloseClientConnections(); site.Close() })
+	u.must("mcp", "add", "web", "--url", site.URL, "--skip-ssrf-check", "--ask-tool", "leap")
+	u.create("box", "--static-mcp", "web")
+	call := func(tool string) string {
+		return `curl -sS --noproxy '*' "$MCP_GATEWAY_URL" -H 'Content-Type: application/json' -H 'Accept: application/json, text/event-stream' ` +
+			`-d '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"web__` + tool + `","arguments":{}}}'`
+	}
+	u.must("exec", "-d", "box", "sh", "-c", call("wait")+" & "+call("leap")+"; wait")
+	eventually(t, "one call runs and one waits", func() bool { return begun.Load() == 1 && len(u.queued(api.ApprovalMCP)) == 1 })
+
+	u.must("stop", "--all")
+	eventually(t, "the server is told to stop", func() bool { return ended.Load() == 1 })
+	equal(t, "questions left", len(u.queued(api.ApprovalMCP)), 0)
+	contains(t, u.must("audit", "--json"), "web wait", "web leap")
+	contains(t, u.run("exec", "box", "sh", "-c", call("wait")).stdout, "stop button")
+	equal(t, "calls that reached the server", begun.Load(), 1)
 }

@@ -72,6 +72,11 @@ func TestServeLetsAProgramDriveSandboxesAndNoMore(t *testing.T) {
 		t.Fatal(artifacts, err)
 	}
 	equal(t, "the artifact", read(c.OpenArtifact(ctx, artifacts[0])), "HELLO")
+	served := service{u, c.URL, c.Key}.request("GET /v1/artifacts/"+artifacts[0].SandboxID+"/"+artifacts[0].ID, "", nil)
+	check(t, served.Body.Close())
+	for name, want := range map[string]string{"Content-Type": "application/octet-stream", "Content-Disposition": "attachment", "X-Content-Type-Options": "nosniff"} {
+		equal(t, "what keeps a browser from rendering it: "+name, served.Header.Get(name), want)
+	}
 	check(t, c.RemoveArtifact(ctx, artifacts[0]))
 	rule, err := c.AddRule(ctx, client.Rule{Effect: "allow", Resources: []string{"a.test"}, Sandbox: "job"})
 	check(t, err)

@@ -13,6 +13,8 @@ type Halted struct {
 	Failed map[string]string `json:"failed"`
 	// PausedDeployments holds the IDs of the schedules that would have started more.
 	PausedDeployments []string `json:"paused_deployments"`
+	// MemoryChanges counts those that still wait for review. They have no effect, and a denial would destroy them.
+	MemoryChanges int `json:"memory_changes"`
 }
 
 // StopAll presses the stop button.

@@ -27,6 +27,9 @@ func runStopAll(ctx context.Context, a *app, format output.Format) error {
 	for _, id := range halted.PausedDeployments {
 		a.note("deployment %s is paused; resume it with: sbx deployment resume %s", id, id)
 	}
+	if halted.MemoryChanges > 0 {
+		a.note("changes to memory that still wait for you: %d; see them with: sbx policy approval ls", halted.MemoryChanges)
+	}
 	a.note("all egress is cut; bring a sandbox back with: sbx start SANDBOX")
 	for _, name := range halted.Stopped { // nobody may have seen the agent exit
 		a.nameHostRunChanges(ctx, name)

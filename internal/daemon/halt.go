@@ -162,6 +162,8 @@ func (d *daemon) stopAll(r *http.Request) (api.Halted, error) {
 	}
 	stopping.Wait()
 	slices.Sort(result.Stopped)
+	waiting, _ := d.pendingNotes(ctx) // a damaged store is no failure to stop, and the queue reports it
+	result.MemoryChanges = len(waiting)
 	if failed != nil {
 		for _, name := range slices.Sorted(maps.Keys(result.Failed)) { // an error carries no result
 			failed = errors.Join(failed, fmt.Errorf("sandbox %s could not be stopped: %s", name, result.Failed[name]))

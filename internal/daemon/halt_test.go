@@ -95,8 +95,9 @@ func TestMemoryChangeOutlastsTheStopButtonButNotItsTimeLimit(t *testing.T) {
 	folder := memory.Copy{Attachment: memory.Attachment{Store: "shop", Mode: memory.Review}, SandboxID: "id", Sandbox: "box", Run: "run"}
 	_, err = db.Exchange(ctx, folder, memory.Folder{Notes: map[string][]byte{"a.md": []byte("New")}})
 	succeed(t, err)
-	_, err = d.stopAll(httptest.NewRequest("POST", "/", nil))
-	succeed(t, err)
+	if halted, err := d.stopAll(httptest.NewRequest("POST", "/", nil)); err != nil || halted.MemoryChanges != 1 {
+		t.Fatal(halted, err)
+	}
 	for i, limit := range []time.Duration{time.Hour, time.Nanosecond} {
 		d.expireNotes(ctx, limit)
 		if waiting, err := d.queue(ctx); err != nil || len(waiting) != 1-i {

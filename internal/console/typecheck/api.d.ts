@@ -12,7 +12,7 @@ interface SandboxDetail extends Sandbox {
   credentials?: { service: string; stored: boolean }[];
   plan: { kits?: { name: string; kind: string; reference: string; version?: string; builtin?: boolean }[] } | null;
 }
-interface Halted { stopped: string[] | null; failed: Record<string, string> | null; paused_deployments: string[] | null }
+interface Halted { stopped: string[] | null; failed: Record<string, string> | null; paused_deployments: string[] | null; memory_changes: number }
 
 interface Session {
   id: string; title: string | null; status: string; sandbox?: string; agent: Named; created_at: string; archived_at: string | null;

@@ -12,6 +12,7 @@ async function stopAll() {
   dialog(failed.length ? "Not everything has stopped" : "Everything has stopped", [
     h("p", {}, stopped.length ? `Stopped ${plural(stopped.length, "sandbox", "sandboxes")}: ${stopped.join(", ")}.` : "No sandbox was stopped."),
     paused.length > 0 && h("p", {}, `Paused ${plural(paused.length, "schedule")}, which you can resume under Schedules.`),
+    halted.memory_changes > 0 && h("p", {}, `Left ${plural(halted.memory_changes, "memory change")} for you to review under Memory.`),
     failed.map(([name, why]) => notice("bad", `${name} did not stop, but its network stays cut`, why)),
   ]);
 }
