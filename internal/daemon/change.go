@@ -148,7 +148,7 @@ func (d *daemon) change(r *http.Request, request api.ChangeRequest, report func(
 			return err
 		}
 		report(sandbox.Progress{Kind: sandbox.ProgressStep, Text: "Recreating sandbox " + next.name})
-		return d.noteInterruption(r, next, apply(next.box, ctx, previous.Config, report, d.saver(ctx, next, checked.Kits)))
+		return d.noteInterruption(r.Context(), next, apply(next.box, ctx, previous.Config, report, d.saver(ctx, next, checked.Kits)))
 	})
 	if err != nil {
 		d.auditFailure(r.Context(), next, "it keeps its old kits")

@@ -18,6 +18,7 @@ import (
 	"github.com/sbx/sbx/internal/placement"
 	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/internal/store"
+	"github.com/sbx/sbx/internal/upstream"
 	"github.com/sbx/sbx/kit"
 	"github.com/sbx/sbx/policy"
 	"github.com/sbx/sbx/sandbox"
@@ -29,12 +30,15 @@ const (
 	mostDefaultMemory  = 32 << 30
 )
 
-func (d *daemon) create(r *http.Request, request api.CreateRequest, report func(sandbox.Progress)) (api.Sandbox, error) {
+func (d *daemon) createSandbox(r *http.Request, request api.CreateRequest, report func(sandbox.Progress)) (api.Sandbox, error) {
+	return d.create(r.Context(), callerVariables(r), request, report)
+}
+
+func (d *daemon) create(ctx context.Context, shell upstream.Variables, request api.CreateRequest, report func(sandbox.Progress)) (api.Sandbox, error) {
 	defer d.dropUploads(request)
-	ctx, release := d.halts.watch(r.Context())
+	ctx, release := d.halts.watch(ctx)
 	defer release()
-	r = r.WithContext(ctx)
-	checked, err := d.check(r, request)
+	checked, err := d.check(ctx, shell, request)
 	if err != nil {
 		return api.Sandbox{}, err
 	}
@@ -44,9 +48,9 @@ func (d *daemon) create(r *http.Request, request api.CreateRequest, report func(
 	d.sweepSoon(d.lifetime)
 	record := d.newRecord(checked, request.Name, checked.review.Plan)
 	record.Detached, record.Ephemeral, record.Docker = checked.Detached, checked.Ephemeral, checked.Docker
-	record.Config.Shield, record.Key, record.Session = checked.Shield, checked.key, tiesOf(r.Context())
-	checked.reportShield(r.Context(), report)
-	record.Config.Git = startingGit(r.Context(), checked)
+	record.Config.Shield, record.Key, record.Session = checked.Shield, checked.key, tiesOf(ctx)
+	checked.reportShield(ctx, report)
+	record.Config.Git = startingGit(ctx, checked)
 	record.Config.Ports.Published = checked.ports
 	chooseRuntime(&record.Config.Instance, checked)
 	configureLasting(&record, checked)
@@ -54,26 +58,26 @@ func (d *daemon) create(r *http.Request, request api.CreateRequest, report func(
 
 	e := d.newEntry(record)
 	e.consenting.Store(request.Consent != "")
-	err = d.journalled(r.Context(), e, checked.Kits, func(ctx context.Context) error {
-		d.auditPlan(ctx, e, checked)
-		return d.noteInterruption(r, e, d.build(ctx, e, checked, report))
+	err = d.journalled(ctx, e, checked.Kits, func(building context.Context) error {
+		d.auditPlan(building, e, checked)
+		return d.noteInterruption(ctx, e, d.build(building, e, checked, report))
 	})
 	if err != nil {
 		d.shells.bySandbox.Delete(e.id)
-		d.auditFailure(r.Context(), e, "it was not created")
+		d.auditFailure(ctx, e, "it was not created")
 		d.log.Warn("creation failed", "sandbox", e.name, "id", e.id)
 		return api.Sandbox{}, err
 	}
 	d.watchRuns(record)
-	d.exchangeNotes(r.Context(), e)
-	d.emitSandbox(r.Context(), e, event.Created, "")
+	d.exchangeNotes(ctx, e)
+	d.emitSandbox(ctx, e, event.Created, "")
 	d.log.Info("sandbox created", "sandbox", e.name, "id", e.id, "plan", checked.review.Digest)
 	return summarise(e, string(sandbox.StateRunning)), nil
 }
 
 // noteInterruption keeps the step at which a client left, for it to ask about.
-func (d *daemon) noteInterruption(r *http.Request, e *entry, err error) error {
-	if step, inStep := errors.AsType[*sandbox.StepError](err); inStep && r.Context().Err() != nil {
+func (d *daemon) noteInterruption(ctx context.Context, e *entry, err error) error {
+	if step, inStep := errors.AsType[*sandbox.StepError](err); inStep && ctx.Err() != nil {
 		explained := explain(step)
 		d.interrupted.Store(e.name, explained)
 		time.AfterFunc(cleanupTimeout, func() { d.interrupted.CompareAndDelete(e.name, explained) })
@@ -147,7 +151,7 @@ func (d *daemon) build(ctx context.Context, e *entry, checked checkedRequest, re
 	}
 	for _, request := range checked.Secrets {
 		request.Sandbox, request.Overwrite = e.id, true
-		if _, err := d.setSecret(new(http.Request).WithContext(ctx), request); err != nil {
+		if _, err := d.storeSecret(ctx, request); err != nil {
 			return err
 		}
 	}

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/http"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	"github.com/sbx/sbx/internal/portspec"
 	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/internal/trust"
+	"github.com/sbx/sbx/internal/upstream"
 	"github.com/sbx/sbx/kit"
 )
 
@@ -76,7 +78,7 @@ func (d *daemon) takeKits(r *http.Request, kits []kit.Source, args map[string]st
 	current, err := d.settingsOf(caller)
 	for i := 0; err == nil && i < len(kits); i++ {
 		if len(kits[i].Spec) == 0 {
-			kits[i], err = d.loadReference(r, current, kits[i].Reference, args)
+			kits[i], err = d.loadReference(r.Context(), current, callerVariables(r), kits[i].Reference, args)
 		} else {
 			err = checkSentKit(current, kits[i])
 		}
@@ -107,7 +109,7 @@ func checkSentKit(current *settings.Settings, source kit.Source) error {
 	return nil
 }
 
-func (d *daemon) loadReference(r *http.Request, current *settings.Settings, reference string, args map[string]string) (kit.Source, error) {
+func (d *daemon) loadReference(ctx context.Context, current *settings.Settings, shell upstream.Variables, reference string, args map[string]string) (kit.Source, error) {
 	if reference == "" {
 		return kit.Source{}, refuse(api.CodeInvalid, `write it as {"reference": "shell"}`, "it has neither a reference nor a spec")
 	}
@@ -115,7 +117,7 @@ func (d *daemon) loadReference(r *http.Request, current *settings.Settings, refe
 		return kit.Source{}, ownersAlone("read a kit from this machine")
 	}
 	var refused error
-	source, err := kit.Load(r.Context(), reference, kit.LoadOptions{
+	source, err := kit.Load(ctx, reference, kit.LoadOptions{
 		Args: args,
 		Admit: func(origin kit.Origin) error {
 			if origin.Location == "" || filepath.IsAbs(origin.Location) {
@@ -125,7 +127,7 @@ func (d *daemon) loadReference(r *http.Request, current *settings.Settings, refe
 			}
 			return refused
 		},
-		Remote: d.kitRemote(current, callerVariables(r)),
+		Remote: d.kitRemote(current, shell),
 	})
 	if err != nil {
 		return source, cmp.Or(refused, invalid(err))

@@ -17,6 +17,7 @@ import (
 	"github.com/sbx/sbx/internal/managed"
 	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/internal/skills"
+	"github.com/sbx/sbx/internal/upstream"
 	"github.com/sbx/sbx/internal/version"
 	"github.com/sbx/sbx/kit"
 	"github.com/sbx/sbx/secret"
@@ -37,7 +38,12 @@ type agentService struct {
 // sender is what a request says of the environment that it came from.
 type sender struct {
 	caller api.Caller
-	proxy  string
+	shell  upstream.Variables
+}
+
+func senderOf(r *http.Request) (from sender, said bool) {
+	caller, said := callerOf(r)
+	return sender{caller, callerVariables(r)}, said
 }
 
 type senderInContext struct{}
@@ -51,9 +57,8 @@ func (d *daemon) managedRoutes() routeTable {
 				return
 			}
 			service, err := d.openService()
-			if caller, said := callerOf(r); err == nil && said && r.Method == http.MethodPost {
-				from := &sender{caller, r.Header.Get(api.ProxyHeader)}
-				r, err = r.WithContext(context.WithValue(r.Context(), senderInContext{}, from)), d.rememberSender(from)
+			if from, said := senderOf(r); err == nil && said && r.Method == http.MethodPost {
+				r, err = r.WithContext(context.WithValue(r.Context(), senderInContext{}, &from)), d.rememberSender(&from)
 			}
 			if errors.Is(err, managed.ErrClosing) {
 				err = &managed.Error{Status: http.StatusServiceUnavailable, Message: err.Error()}
@@ -148,8 +153,8 @@ func (d *daemon) rememberSender(from *sender) error {
 	return err
 }
 
-// asSession returns the request with which a session acts. Whoever began it, it has the limits of an API key.
-func (d *daemon) asSession(ctx context.Context) (*http.Request, api.Caller) {
+// asSession returns the context and the sender with which a session acts. Whoever began it, it has the limits of an API key.
+func (d *daemon) asSession(ctx context.Context) (context.Context, sender) {
 	from, _ := ctx.Value(senderInContext{}).(*sender)
 	if from == nil {
 		d.service.callers.Lock()
@@ -163,19 +168,16 @@ func (d *daemon) asSession(ctx context.Context) (*http.Request, api.Caller) {
 	if keyOf(ctx) == "" {
 		ctx = asKey(ctx, "session")
 	}
-	r := &http.Request{Header: http.Header{}}
-	r.Header.Set(api.CallerHeader, from.caller.Header())
-	r.Header.Set(api.ProxyHeader, from.proxy)
-	return r.WithContext(ctx), from.caller
+	return ctx, *from
 }
 
 func (d *daemon) loadAgentKit(ctx context.Context, reference string) (kit.Source, error) {
-	r, caller := d.asSession(ctx)
-	current, err := d.settingsOf(caller)
+	ctx, from := d.asSession(ctx)
+	current, err := d.settingsOf(from.caller)
 	if err != nil {
 		return kit.Source{}, err
 	}
-	return d.loadReference(r, current, reference, nil)
+	return d.loadReference(ctx, current, from.shell, reference, nil)
 }
 
 func (d *daemon) settingsOf(caller api.Caller) (*settings.Settings, error) {
@@ -187,8 +189,8 @@ func (d *daemon) settingsOf(caller api.Caller) (*settings.Settings, error) {
 }
 
 func (d *daemon) checkSentAgentKit(ctx context.Context, source kit.Source) error {
-	_, caller := d.asSession(ctx)
-	current, err := d.settingsOf(caller)
+	_, from := d.asSession(ctx)
+	current, err := d.settingsOf(from.caller)
 	if err != nil || keyOf(ctx) == "" {
 		return err
 	}
@@ -196,19 +198,19 @@ func (d *daemon) checkSentAgentKit(ctx context.Context, source kit.Source) error
 }
 
 func (d *daemon) checkAgentKits(ctx context.Context, kits []kit.Source, args map[string]string) (*kit.Plan, error) {
-	r, caller := d.asSession(ctx)
+	limited, from := d.asSession(ctx)
 	plan, err := kit.Compose(kits, kit.ComposeOptions{Args: args})
 	if err != nil {
 		return nil, err
 	}
-	c := checkedRequest{shell: callerVariables(r)}
-	if c.settings, err = d.settingsOf(caller); err == nil {
+	c := checkedRequest{shell: from.shell}
+	if c.settings, err = d.settingsOf(from.caller); err == nil {
 		err = d.checkTrust(ctx, &c, kits...)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return plan, asForbidden(d.limitPlan(r.Context(), plan))
+	return plan, asForbidden(d.limitPlan(limited, plan))
 }
 
 // asForbidden gives a key's limit the status that it has on the daemon's own routes.

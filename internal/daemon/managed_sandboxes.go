@@ -35,9 +35,9 @@ func (d sessionSandboxes) Create(ctx context.Context, spec managed.SandboxSpec) 
 		return d.inSessionTerms(err)
 	}
 	ties := store.SessionTies{Confined: spec.Confined, SecretScopes: spec.SecretScopes, Deployment: spec.Deployment}
-	r, caller := d.asSession(context.WithValue(asSchedule(ctx, ties), tiesInContext{}, ties))
-	_, err = d.create(r, api.CreateRequest{
-		Caller: caller, Name: spec.Name, Kits: kits, KitArgs: args, Template: spec.Template, Env: spec.Env,
+	ctx, from := d.asSession(context.WithValue(asSchedule(ctx, ties), tiesInContext{}, ties))
+	_, err = d.create(ctx, from.shell, api.CreateRequest{
+		Caller: from.caller, Name: spec.Name, Kits: kits, KitArgs: args, Template: spec.Template, Env: spec.Env,
 		CPUs: spec.CPUs, MemoryBytes: spec.MemoryBytes, Memory: spec.Memory,
 	}, func(progress sandbox.Progress) {
 		if progress.Kind == sandbox.ProgressWarning {

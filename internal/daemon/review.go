@@ -55,13 +55,12 @@ type checkedRequest struct {
 }
 
 func (d *daemon) review(r *http.Request, request api.CreateRequest) (api.Review, error) {
-	checked, err := d.check(r, request)
+	checked, err := d.check(r.Context(), callerVariables(r), request)
 	return checked.review, err
 }
 
-func (d *daemon) check(r *http.Request, request api.CreateRequest) (c checkedRequest, err error) {
-	ctx := r.Context()
-	c.CreateRequest, c.shell = request, callerVariables(r)
+func (d *daemon) check(ctx context.Context, shell upstream.Variables, request api.CreateRequest) (c checkedRequest, err error) {
+	c.CreateRequest, c.shell = request, shell
 	if err := d.limitRequest(ctx, request); err != nil {
 		return c, err
 	}

@@ -24,7 +24,7 @@ const listTimeout = 5 * time.Second
 func (d *daemon) sandboxRoutes() routeTable {
 	return routeTable{
 		"POST /v1/reviews":                                answerBody(d.review),
-		"POST /v1/sandboxes":                              answerEvents(d.create),
+		"POST /v1/sandboxes":                              answerEvents(d.createSandbox),
 		"GET /v1/sandboxes":                               answer(d.listSandboxes),
 		"GET /v1/sandboxes/{name}":                        answer(d.sandboxDetail),
 		"DELETE /v1/sandboxes/{name}":                     answer(d.removeSandbox),

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"slices"
@@ -63,6 +64,10 @@ func (d *daemon) describeSecret(stored secret.Entry, sandbox, store string) api.
 }
 
 func (d *daemon) setSecret(r *http.Request, request api.SecretRequest) (api.Secret, error) {
+	return d.storeSecret(r.Context(), request)
+}
+
+func (d *daemon) storeSecret(ctx context.Context, request api.SecretRequest) (api.Secret, error) {
 	scope, err := d.sandboxes.findScope(request.Sandbox)
 	if err != nil {
 		return api.Secret{}, err
@@ -83,7 +88,7 @@ func (d *daemon) setSecret(r *http.Request, request api.SecretRequest) (api.Secr
 		return api.Secret{}, err
 	}
 	d.secretChanged(key)
-	d.emitSecret(r.Context(), scope, key, event.Saved)
+	d.emitSecret(ctx, scope, key, event.Saved)
 	stored, _, err := d.secrets.Find(key.Scope, key.Service, key.Kind)
 	if err != nil {
 		return api.Secret{}, err
