@@ -8,7 +8,7 @@ scripts=$(cd "$(dirname "$0")" && pwd)
 
 if have apt-get; then
 	# The race detector needs the C compiler, and the keyring's tests a Secret Service.
-	need_packages gcc libc6-dev git groff-base busybox-static curl ca-certificates mmdebstrap uidmap debian-archive-keyring dbus gnome-keyring chromium
+	need_packages gcc libc6-dev git groff-base busybox-static curl ca-certificates mmdebstrap bubblewrap uidmap debian-archive-keyring dbus gnome-keyring chromium
 	need_servers docker-registry:docker-registry openssh-server:ssh postgresql:postgresql squid-openssl:squid
 	# Run as root, sshd wants the folder that its service would make.
 	if is_root; then mkdir -p /run/sshd; fi
