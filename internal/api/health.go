@@ -14,9 +14,11 @@ type HealthRequest struct {
 // Health is what only the daemon can tell `sbx diagnose`. It holds no secret.
 type Health struct {
 	// Address is that of the caller's back end, unless BackendError says why it cannot be used.
-	Address      string          `json:"address,omitempty"`
-	BackendError *Error          `json:"backend_error,omitempty"`
-	Sandboxes    []SandboxHealth `json:"sandboxes"`
+	Address      string `json:"address,omitempty"`
+	BackendError *Error `json:"backend_error,omitempty"`
+	// BackendNote describes a limit that this host puts on it.
+	BackendNote string          `json:"backend_note,omitempty"`
+	Sandboxes   []SandboxHealth `json:"sandboxes"`
 	// Leftovers are on an engine or in the state folder, and not in the database.
 	Leftovers []Leftover `json:"leftovers,omitempty"`
 	// Unfinished names the sandboxes whose removal is still to be completed.

@@ -26,6 +26,8 @@ type Template struct {
 // TemplateRequest is the body of most requests about templates.
 type TemplateRequest struct {
 	Engine docker.Endpoint `json:"engine"`
+	// Backend is "local" for that back end's images, and otherwise the engine's are meant.
+	Backend string `json:"backend,omitempty"`
 	// Sandbox, if set, stands for its own engine.
 	Sandbox   string `json:"sandbox,omitempty"`
 	Reference string `json:"reference,omitempty"`
@@ -64,10 +66,11 @@ func (c *Client) ExportTemplate(ctx context.Context, request TemplateRequest, to
 const LoadTemplatePath = "/v1/templates/load"
 
 // LoadTemplate stores the images of an archive, and returns their names.
-func (c *Client) LoadTemplate(ctx context.Context, engine docker.Endpoint, archive io.Reader) ([]string, error) {
-	endpoint, err := json.Marshal(engine)
+func (c *Client) LoadTemplate(ctx context.Context, into TemplateRequest, archive io.Reader) ([]string, error) {
+	endpoint, err := json.Marshal(into.Engine)
 	if err != nil {
 		return nil, err
 	}
-	return call[[]string](ctx, c, http.MethodPost, LoadTemplatePath+"?engine="+url.QueryEscape(string(endpoint)), io.NopCloser(archive))
+	query := url.Values{"engine": {string(endpoint)}, "backend": {into.Backend}}
+	return call[[]string](ctx, c, http.MethodPost, LoadTemplatePath+"?"+query.Encode(), io.NopCloser(archive))
 }

@@ -1,6 +1,10 @@
 package main
 
-import "errors"
+import (
+	"errors"
+	"slices"
+	"strings"
+)
 
 func measureExec(b *bench) error {
 	container, err := b.createBox()
@@ -27,19 +31,30 @@ func measureRun(b *bench) error {
 	if err := errors.Join(err, b.do("rm", "--force", box)); err != nil {
 		return err
 	}
-	if err := expect(b.sbx("run", "--rm", "shell", "--", "-c", "echo ran"), "ran"); err != nil {
+	if err := b.compareRun(image, 1); err != nil {
+		return err
+	}
+	// An ordinary user cannot delete an unpacked image without sbx.
+	return errors.Join(b.compareRun(image, 0.5, "--backend", "local"), b.do("template", "rm", "--backend", "local", image))
+}
+
+func (b *bench) compareRun(image string, atMost float64, flags ...string) error {
+	args := func(script string) []string {
+		return slices.Concat([]string{"run", "--rm"}, flags, []string{"shell", "--", "-c", script})
+	}
+	if err := expect(b.sbx(args("echo ran")...), "ran"); err != nil {
 		return err
 	}
 	return b.compare(comparison{
-		work: "`sbx run --rm shell -- -c true`",
+		work: "`sbx " + strings.Join(args("true"), " ") + "`",
 		ours: func() (float64, error) {
-			elapsed, err := timed(b.sbx, "run", "--rm", "shell", "--", "-c", "true")()
+			elapsed, err := timed(b.sbx, args("true")...)()
 			if err == nil {
 				_, err = b.sandboxes(0)
 			}
 			return elapsed, err
 		},
 		peerName: "`docker run --rm`", peer: timed(b.docker, "run", "--rm", "--network", "none", "--entrypoint", "bash", image, "-c", "true"),
-		unit: "ms", warmUp: 1, rounds: 15, atMost: 1,
+		unit: "ms", warmUp: 1, rounds: 15, atMost: atMost,
 	})
 }

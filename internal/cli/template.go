@@ -11,6 +11,8 @@ import (
 
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/cli/output"
+	"github.com/sbx/sbx/internal/placement"
+	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/sandbox/docker"
 )
 
@@ -24,6 +26,7 @@ func newTemplateCommand(a *app) *cobra.Command {
 
 type templateLsOptions struct {
 	all, digests, whole bool
+	backend             string
 	format              output.Format
 }
 
@@ -39,16 +42,37 @@ func newTemplateLsCommand(a *app) *cobra.Command {
 	cmd.Flags().BoolVarP(&o.all, "all", "a", false, "also list the engine's other images")
 	cmd.Flags().BoolVar(&o.digests, "digests", false, "show each image's digest in its registry")
 	cmd.Flags().BoolVar(&o.whole, "no-trunc", false, "do not shorten IDs")
+	templateBackendFlag(cmd, &o.backend)
 	formatFlags(cmd, &o.format)
 	return cmd
 }
 
+func templateBackendFlag(cmd *cobra.Command, backend *string) {
+	cmd.Flags().Var(oneOf(backend, placement.Docker, placement.Local), "backend", "whose images, if not those of the setting backend")
+}
+
+// templateRequest says whose images are meant.
+func templateRequest(backend string) (request api.TemplateRequest, err error) {
+	if request.Backend = backend; backend == "" {
+		current, err := loadSettings()
+		if err != nil {
+			return request, err
+		}
+		request.Backend = current.String(settings.Backend)
+	}
+	if request.Backend != placement.Local {
+		request.Engine, err = docker.Resolve(os.Getenv)
+	}
+	return request, err
+}
+
 func runTemplateLs(ctx context.Context, a *app, o templateLsOptions) error {
-	engine, err := docker.Resolve(os.Getenv)
+	request, err := templateRequest(o.backend)
 	if err != nil {
 		return err
 	}
-	templates, err := a.daemon().Templates(ctx, api.TemplateRequest{Engine: engine, All: o.all})
+	request.All = o.all
+	templates, err := a.daemon().Templates(ctx, request)
 	switch {
 	case err != nil:
 		return err
@@ -77,28 +101,31 @@ func runTemplateLs(ctx context.Context, a *app, o templateLsOptions) error {
 
 func newTemplateRmCommand(a *app) *cobra.Command {
 	var force bool
+	var backend string
 	var format output.Format
 	cmd := &cobra.Command{
 		Use: "rm TAG|DIGEST|ID...", Aliases: []string{"remove"},
-		Short:   "Remove templates from the engine",
+		Short:   "Remove templates from the engine, or from the local back end",
 		Example: "  sbx template rm shop:v1",
 		Args:    arguments(1, unlimited),
 		RunE: func(cmd *cobra.Command, names []string) error {
-			return runTemplateRm(cmd.Context(), a, names, force, format)
+			return runTemplateRm(cmd.Context(), a, names, backend, force, format)
 		},
 	}
 	cmd.Flags().BoolVarP(&force, "force", "f", false, "also remove an image that sbx did not make, or the name of one in use")
+	templateBackendFlag(cmd, &backend)
 	formatFlags(cmd, &format)
 	return cmd
 }
 
-func runTemplateRm(ctx context.Context, a *app, names []string, force bool, format output.Format) error {
-	engine, err := docker.Resolve(os.Getenv)
+func runTemplateRm(ctx context.Context, a *app, names []string, backend string, force bool, format output.Format) error {
+	request, err := templateRequest(backend)
 	if err != nil {
 		return err
 	}
 	return a.removeEach(ctx, "Template", names, format, func(ctx context.Context, name string) (string, error) {
-		removed, err := a.daemon().RemoveTemplate(ctx, api.TemplateRequest{Engine: engine, Reference: name, Force: force})
+		request.Reference, request.Force = name, force
+		removed, err := a.daemon().RemoveTemplate(ctx, request)
 		if err != nil {
 			return "", err
 		}

@@ -14,7 +14,6 @@ import (
 	"github.com/sbx/sbx/internal/hint"
 	"github.com/sbx/sbx/internal/plaintext"
 	"github.com/sbx/sbx/sandbox"
-	"github.com/sbx/sbx/sandbox/docker"
 )
 
 func newTemplateSaveCommand(a *app) *cobra.Command {
@@ -98,17 +97,22 @@ func draftBeside(file string) (*os.File, error) {
 }
 
 func newTemplateLoadCommand(a *app) *cobra.Command {
-	return &cobra.Command{
+	var backend string
+	cmd := &cobra.Command{
 		Use:     "load FILE",
 		Short:   "Load templates from an archive of sbx template save or docker save",
 		Example: "  sbx template load shop.tar",
 		Args:    arguments(1, 1),
-		RunE:    func(cmd *cobra.Command, args []string) error { return runTemplateLoad(cmd.Context(), a, args[0]) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return runTemplateLoad(cmd.Context(), a, args[0], backend)
+		},
 	}
+	templateBackendFlag(cmd, &backend)
+	return cmd
 }
 
-func runTemplateLoad(ctx context.Context, a *app, file string) error {
-	engine, err := docker.Resolve(os.Getenv)
+func runTemplateLoad(ctx context.Context, a *app, file, backend string) error {
+	into, err := templateRequest(backend)
 	if err != nil {
 		return err
 	}
@@ -123,7 +127,7 @@ func runTemplateLoad(ctx context.Context, a *app, file string) error {
 	var loaded []string
 	err = a.showProgress(false, func(report func(sandbox.Progress)) (err error) {
 		report(sandbox.Progress{Kind: sandbox.ProgressStep, Text: "Loading " + file})
-		loaded, err = a.daemon().LoadTemplate(ctx, engine, io.TeeReader(archive, &byteCounter{report: report}))
+		loaded, err = a.daemon().LoadTemplate(ctx, into, io.TeeReader(archive, &byteCounter{report: report}))
 		return err
 	})
 	if err != nil {

@@ -28,6 +28,7 @@ func (c *checkedRequest) needs() []need {
 		{sandbox.AbilityBuilds, c.build != nil, "build a kit's Dockerfile", "build the image yourself and name it with --template"},
 		{sandbox.AbilityGPU, c.GPU || plan.Resources.GPU != "", "provide a GPU", "leave out --gpu and any kit that asks for one"},
 		{sandbox.AbilityLimits, c.CPUs > 0 || c.MemoryBytes > 0, "limit CPUs or memory", "leave out --cpus and --memory"},
+		{sandbox.AbilityLimits, plan.Resources.CPU > 0 || plan.Resources.MemoryBytes > 0, "keep a kit's limits on CPUs or memory", "take cpu and memory out of the kit's resources"},
 		{sandbox.AbilityRuntime, c.Runtime != "", "use a container runtime", "leave out --runtime"},
 		{sandbox.AbilityInstallCache, c.Cache, "cache install steps", "leave out --cache"},
 		{sandbox.AbilityReadOnlyVolumes, slices.ContainsFunc(c.moreVolumes, readOnly), "mount a bucket read-only", "mount it writable, which changes the bucket only at `sbx sync`"},

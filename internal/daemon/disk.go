@@ -29,11 +29,13 @@ func (d *daemon) diskUsage(r *http.Request, caller api.Caller) (usage api.DiskUs
 	}
 	measured := map[string]bool{}
 	for _, target := range targets {
-		if target.Name() != placement.Docker { // a local sandbox's files are in the state, and a cluster's on its claims
+		if target.Name() != placement.Docker { // local sandboxes come below, and a cluster's files are on its claims
 			continue
 		}
 		engine, err := asDocker(d.backends.live(r.Context(), target))
-		if err == nil && !measured[engine.Engine().ID] {
+		if d.doesWithoutEngine(caller, err) {
+			continue
+		} else if err == nil && !measured[engine.Engine().ID] {
 			var items []api.DiskItem
 			items, err = d.measureEngine(r.Context(), engine)
 			measured[engine.Engine().ID], usage.Items = true, append(usage.Items, items...)
@@ -47,6 +49,12 @@ func (d *daemon) diskUsage(r *http.Request, caller api.Caller) (usage api.DiskUs
 		path := filepath.Join(d.home.Folder, file.Name())
 		item := api.DiskItem{Type: api.DiskState, Name: file.Name(), Active: true}
 		if path == d.home.AppsFolder() {
+			continue
+		} else if path == d.home.LocalFolder() {
+			items, err := d.measureLocal(r.Context())
+			if usage.Items = append(usage.Items, items...); err != nil {
+				usage.Problems = append(usage.Problems, err.Error())
+			}
 			continue
 		} else if path == d.home.CacheFolder() {
 			item.Type = api.DiskCache
@@ -68,15 +76,7 @@ func (d *daemon) measureEngine(ctx context.Context, engine *docker.Backend) (ite
 		return nil, err
 	}
 	for _, id := range slices.SortedFunc(maps.Keys(sizes), func(x, y string) int { return cmp.Compare(sizes[x].Name, sizes[y].Name) }) {
-		size, key := sizes[id], id
-		if e, err := d.sandboxes.find(id); err == nil {
-			key = e.snapshot().Config.Instance.Key()
-		}
-		running := states[key] == sandbox.StateRunning
-		items = append(items, api.DiskItem{Type: api.DiskSandbox, Name: size.Name, Bytes: size.Files, Active: running})
-		if size.Volumes > 0 {
-			items = append(items, api.DiskItem{Type: api.DiskVolumes, Name: size.Name, Bytes: size.Volumes, Active: running})
-		}
+		items = append(items, d.sandboxItems(id, sizes[id], states)...)
 	}
 	cached, err := d.cachedInstalls(ctx, engine)
 	if err != nil {
@@ -86,14 +86,31 @@ func (d *daemon) measureEngine(ctx context.Context, engine *docker.Backend) (ite
 		items = append(items, entry.item())
 	}
 	rows, err := d.templateRows(ctx, engine)
+	return append(items, templateItems(rows, "")...), err
+}
+
+func (d *daemon) sandboxItems(id string, size docker.Usage, states map[string]sandbox.State) []api.DiskItem {
+	key := id
+	if e, err := d.sandboxes.find(id); err == nil {
+		key = e.snapshot().Config.Instance.Key()
+	}
+	running := states[key] == sandbox.StateRunning
+	items := []api.DiskItem{{Type: api.DiskSandbox, Name: size.Name, Bytes: size.Files, Active: running}}
+	if size.Volumes > 0 {
+		items = append(items, api.DiskItem{Type: api.DiskVolumes, Name: size.Name, Bytes: size.Volumes, Active: running})
+	}
+	return items
+}
+
+func templateItems(rows []templateRow, suffix string) (items []api.DiskItem) {
 	counted := map[string]bool{}
 	for _, row := range rows {
 		if (row.ours || row.used) && !counted[row.ID] {
 			counted[row.ID] = true
-			items = append(items, api.DiskItem{Type: api.DiskTemplate, Name: row.name, Bytes: row.Size, Active: row.used})
+			items = append(items, api.DiskItem{Type: api.DiskTemplate, Name: row.name + suffix, Bytes: row.Size, Active: row.used})
 		}
 	}
-	return items, err
+	return items
 }
 
 // treeSize passes over what vanishes or cannot be read.

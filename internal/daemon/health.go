@@ -90,6 +90,9 @@ func (d *daemon) findLeftovers(ctx context.Context, caller *api.Caller, health *
 		if err == nil {
 			backend, err = d.backends.live(ctx, usual)
 		}
+		if err == nil {
+			health.BackendNote, err = probeLocal(ctx, backend)
+		}
 		if err != nil {
 			health.BackendError = explain(err)
 		} else {

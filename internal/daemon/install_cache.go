@@ -97,7 +97,9 @@ func dropCached(ctx context.Context, engine *docker.Backend, entries []cachedIns
 
 func (d *daemon) clearInstallCache(r *http.Request, request api.ClearCacheRequest) ([]api.DiskItem, error) {
 	engine, err := asDocker(d.backends.live(r.Context(), placement.OnDocker(request.Caller.Engine)))
-	if err != nil {
+	if d.doesWithoutEngine(request.Caller, err) {
+		return []api.DiskItem{}, nil
+	} else if err != nil {
 		return nil, err
 	}
 	return d.clearCached(r.Context(), engine, request.DryRun)

@@ -53,6 +53,8 @@ func (d *daemon) reset(r *http.Request, request api.ResetRequest) (result api.Re
 			leave("the install cache", err)
 		}
 	}
+	result.Templates, err = d.clearLocal(ctx)
+	leave("the local back end's files", err)
 	templates, err := d.store.Templates(ctx)
 	leave("the templates", err)
 	for _, owned := range templates {

@@ -15,6 +15,7 @@ import (
 	"github.com/sbx/sbx/internal/event"
 	"github.com/sbx/sbx/internal/placement"
 	"github.com/sbx/sbx/internal/store"
+	"github.com/sbx/sbx/sandbox"
 	"github.com/sbx/sbx/sandbox/docker"
 )
 
@@ -110,12 +111,26 @@ func describeImage(image docker.StoredImage, name string) templateRow {
 	return row
 }
 
-func (d *daemon) listTemplates(r *http.Request, request api.TemplateRequest) ([]api.Template, error) {
-	engine, err := d.templateEngine(r.Context(), request)
-	if err != nil {
-		return nil, err
+// shelf is a back end whose images can be listed and removed.
+type shelf interface {
+	Engine() sandbox.Engine
+	RemoveImage(ctx context.Context, reference string, force bool) error
+}
+
+func (d *daemon) shelfRows(ctx context.Context, request api.TemplateRequest) (shelf, []templateRow, error) {
+	if request.Backend == placement.Local && request.Sandbox == "" {
+		return d.localRows(ctx)
 	}
-	rows, err := d.templateRows(r.Context(), engine)
+	engine, err := d.templateEngine(ctx, request)
+	if err != nil {
+		return nil, nil, err
+	}
+	rows, err := d.templateRows(ctx, engine)
+	return engine, rows, err
+}
+
+func (d *daemon) listTemplates(r *http.Request, request api.TemplateRequest) ([]api.Template, error) {
+	_, rows, err := d.shelfRows(r.Context(), request)
 	templates := []api.Template{}
 	for _, row := range rows {
 		if request.All || row.ours || row.used {
@@ -153,11 +168,7 @@ func matching(rows []templateRow, reference string) []templateRow {
 
 func (d *daemon) removeTemplate(r *http.Request, request api.TemplateRequest) (removed []api.Template, err error) {
 	ctx := r.Context()
-	engine, err := d.templateEngine(ctx, request)
-	if err != nil {
-		return nil, err
-	}
-	rows, err := d.templateRows(ctx, engine)
+	engine, rows, err := d.shelfRows(ctx, request)
 	if err != nil {
 		return nil, err
 	}

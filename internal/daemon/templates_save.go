@@ -103,6 +103,18 @@ func (d *daemon) adoptTemplates(ctx context.Context, engine *docker.Backend, end
 }
 
 func (d *daemon) loadTemplate(r *http.Request) ([]string, error) {
+	load := d.loadIntoEngine
+	if r.URL.Query().Get("backend") == placement.Local {
+		load = d.loadLocally
+	}
+	names, err := load(r)
+	for _, name := range names {
+		d.emit(r.Context(), event.Event{Type: event.Template, Action: event.Loaded, Name: name})
+	}
+	return names, err
+}
+
+func (d *daemon) loadIntoEngine(r *http.Request) ([]string, error) {
 	var endpoint docker.Endpoint
 	if err := json.Unmarshal([]byte(r.URL.Query().Get("engine")), &endpoint); err != nil {
 		return nil, refuse(api.CodeInvalid, "", "the request names no engine")
@@ -115,15 +127,24 @@ func (d *daemon) loadTemplate(r *http.Request) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	names, err := engine.Load(r.Context(), r.Body)
+	names, err := blameArchive(engine.Load(r.Context(), r.Body))
+	_, unrecorded := d.adoptTemplates(context.WithoutCancel(r.Context()), engine, endpoint, before, names)
+	return names, cmp.Or(err, unrecorded)
+}
+
+func (d *daemon) loadLocally(r *http.Request) ([]string, error) {
+	backend, err := d.localFiles(r.Context())
+	if err != nil {
+		return nil, err
+	}
+	return blameArchive(backend.Load(r.Context(), r.Body))
+}
+
+func blameArchive(loaded []string, err error) ([]string, error) {
 	if err != nil && hint.Of(err) == "" {
 		err = hint.With(err, "give a whole archive that `sbx template save -o` or `docker save` wrote")
 	}
-	for _, name := range names {
-		d.emit(r.Context(), event.Event{Type: event.Template, Action: event.Loaded, Name: name})
-	}
-	_, unrecorded := d.adoptTemplates(context.WithoutCancel(r.Context()), engine, endpoint, before, names)
-	return names, cmp.Or(err, unrecorded)
+	return loaded, err
 }
 
 func (d *daemon) exportTemplate(w http.ResponseWriter, r *http.Request) {

@@ -26,4 +26,7 @@ func checkBackend(c *Check, name string, health api.Health) {
 		return
 	}
 	c.found(Pass, "", "the %s back end, at %s", name, health.Address)
+	if health.BackendNote != "" {
+		c.found(Pass, "", "%s", health.BackendNote)
+	}
 }

@@ -42,30 +42,45 @@ func Describe(ctx context.Context, image string, login sandbox.RegistryLogin, th
 	if err != nil {
 		return sandbox.Image{}, err
 	}
-	file, err := configOf(found)
+	first, err := found.Image()
 	if err != nil {
 		return sandbox.Image{}, err
 	}
-	pinned, config := reference.FamiliarName(named)+"@"+found.Digest.String(), file.Config
-	described := sandbox.Image{
-		ID: pinned, Digests: []string{pinned}, Volumes: slices.Sorted(maps.Keys(config.Volumes)),
-		ImageConfig: sandbox.ImageConfig{User: config.User, Command: slices.Concat(config.Entrypoint, config.Cmd)},
+	described, err := Read(first)
+	if err != nil {
+		return sandbox.Image{}, err
 	}
-	if !found.MediaType.IsIndex() {
-		described.Architecture, described.Env, described.WorkingDir = file.Architecture, config.Env, config.WorkingDir
+	described.ID = reference.FamiliarName(named) + "@" + found.Digest.String()
+	described.Digests = []string{described.ID}
+	if found.MediaType.IsIndex() {
+		described.Architecture, described.Env, described.WorkingDir = "", nil, ""
 	}
 	return described, nil
 }
 
-func configOf(found *remote.Descriptor) (*v1.ConfigFile, error) {
-	image, err := found.Image()
+// Read is [Settings] for a registry's image, which may be anything and of any size.
+func Read(image v1.Image) (sandbox.Image, error) {
+	switch manifest, err := image.Manifest(); {
+	case err != nil:
+		return sandbox.Image{}, err
+	case !manifest.Config.MediaType.IsConfig():
+		return sandbox.Image{}, errors.New("that is not an image")
+	case manifest.Config.Size > maxConfigBytes || manifest.Config.Size < 0:
+		return sandbox.Image{}, errors.New("its configuration is larger than 8 MiB")
+	}
+	return Settings(image)
+}
+
+// Settings describes an image as an engine would, by the digest of its configuration.
+func Settings(image v1.Image) (sandbox.Image, error) {
+	file, err := image.ConfigFile()
 	if err != nil {
-		return nil, err
+		return sandbox.Image{}, err
 	}
-	if manifest, err := image.Manifest(); err != nil {
-		return nil, err
-	} else if manifest.Config.Size > maxConfigBytes || manifest.Config.Size < 0 {
-		return nil, errors.New("its configuration is larger than 8 MiB")
-	}
-	return image.ConfigFile()
+	id, err := image.ConfigName()
+	config := file.Config
+	return sandbox.Image{
+		ID: id.String(), Architecture: file.Architecture, Volumes: slices.Sorted(maps.Keys(config.Volumes)),
+		ImageConfig: sandbox.ImageConfig{Env: config.Env, User: config.User, WorkingDir: config.WorkingDir, Command: slices.Concat(config.Entrypoint, config.Cmd)},
+	}, err
 }

@@ -36,8 +36,8 @@ func (l Launch) run(oneID bool) error {
 		return err
 	}
 	// bubblewrap looks its child up by a number of this namespace.
-	if err := unix.Mount("proc", "/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""); err != nil {
-		return because(CauseProc, fmt.Errorf("mount /proc: %w", err))
+	if err := mountProc(); err != nil {
+		return err
 	}
 	// As in Docker, any user may listen on any port. Root still can if this fails.
 	_ = os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0)

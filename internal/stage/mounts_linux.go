@@ -54,9 +54,14 @@ func (b *Bind) open() (err error) {
 	return unix.MountSetattr(b.Tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &wanted)
 }
 
-// layOut mounts all that the sandbox sees at newRoot. That is not left to
-// bubblewrap, whose older versions follow an image's links out onto the host.
-func (l Launch) layOut() error {
+func mountProc() error {
+	if err := unix.Mount("proc", "/proc", "proc", inert|unix.MS_NOEXEC, ""); err != nil {
+		return because(CauseProc, fmt.Errorf("mount /proc: %w", err))
+	}
+	return nil
+}
+
+func (l Launch) mountOverlay() error {
 	upper, work := path.Join(l.Own, "upper"), path.Join(l.Own, "work")
 	if err := errors.Join(os.MkdirAll(upper, 0o755), os.MkdirAll(work, 0o700)); err != nil {
 		return err
@@ -65,6 +70,31 @@ func (l Launch) layOut() error {
 	options := fmt.Sprintf("userxattr,lowerdir=%s,upperdir=%s,workdir=%s", strings.Join(l.Layers, ":"), upper, work)
 	if err := unix.Mount("overlay", newRoot, "overlay", inert, options); err != nil {
 		return because(CauseOverlay, fmt.Errorf("mount an overlay of the image: %w", err))
+	}
+	return nil
+}
+
+func probe() (err error) {
+	scratch, err := os.MkdirTemp(".", "probe-")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
+	empty := Launch{Own: scratch, Layers: []string{path.Join(scratch, "image")}}
+	if err := errors.Join(os.Mkdir(empty.Layers[0], 0o755), mountProc()); err != nil {
+		return err
+	}
+	if err := empty.mountOverlay(); err != nil {
+		return err
+	}
+	return errors.Join((&Bind{Source: newRoot}).open(), unix.Unmount(newRoot, 0))
+}
+
+// layOut mounts all that the sandbox sees at newRoot. That is not left to
+// bubblewrap, whose older versions follow an image's links out onto the host.
+func (l Launch) layOut() error {
+	if err := l.mountOverlay(); err != nil {
+		return err
 	}
 	for i := range l.Binds {
 		if bind := &l.Binds[i]; bind.Volume {

@@ -64,6 +64,8 @@ func (j Job) run(result *Result) (err error) {
 		return err
 	}
 	switch {
+	case j.Probe:
+		return probe()
 	case j.Unpack != nil:
 		result.Amount, err = j.Unpack.run(os.Stdin, j.OneID)
 		return err

@@ -25,7 +25,7 @@ const (
 	IDCount = 65536
 )
 
-// Job has one of its pointers set, or Remove. Relative paths start in the back end's folder.
+// Job asks for one thing. Relative paths start in the back end's folder.
 type Job struct {
 	// OneID says that root is the namespace's only user and group.
 	OneID bool
@@ -36,7 +36,12 @@ type Job struct {
 	Remove []string `json:",omitempty"`
 	// Measure asks for [Result.Sizes].
 	Measure []string `json:",omitempty"`
+	// Probe makes the mounts that a host may refuse a launch, and leaves nothing.
+	Probe bool `json:",omitempty"`
 }
+
+// Mounts reports whether the job needs mount, PID and network namespaces too.
+func (j Job) Mounts() bool { return j.Launch != nil || j.Probe }
 
 // Unpack lays the tar archive on standard input over a folder, which it makes if need be.
 type Unpack struct {

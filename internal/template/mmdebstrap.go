@@ -46,7 +46,7 @@ func bootstrapOptions() []string {
 func mmdebstrap(ctx context.Context, host HostConfig, suite string, archive *os.File, printed func(string)) error {
 	program := systemProgram("mmdebstrap")
 	if program == "" {
-		return hint.With(errNoMmdebstrap, "run `sudo apt-get install mmdebstrap uidmap debian-archive-keyring`, or load %s into the engine", debianImage)
+		return hint.With(errNoMmdebstrap, "run `sudo apt-get install mmdebstrap uidmap debian-archive-keyring`, or load %s with `sbx template load`", debianImage)
 	}
 	settings := readAptSettings(ctx)
 	command := exec.CommandContext(ctx, program, bootstrapArguments(host, settings, suite)...)
@@ -64,7 +64,7 @@ func mmdebstrap(ctx context.Context, host HostConfig, suite string, archive *os.
 		return ctx.Err()
 	} else if err != nil {
 		return hint.With(fmt.Errorf("make a Debian %s base with mmdebstrap: %w\n%s", suite, err, strings.Join(lastLines, "\n")),
-			"check that `sudo apt-get update` works, that uidmap and debian-archive-keyring are installed, and that /var/tmp has 1 GB free; or load %s into the engine", debianImage)
+			"check that `sudo apt-get update` works, that uidmap and debian-archive-keyring are installed, that /etc/subuid has a line for you, and that /var/tmp has 1 GB free; or load %s with `sbx template load`", debianImage)
 	}
 	return nil
 }

@@ -123,8 +123,8 @@ func (r *resolver) resolve(ctx context.Context) (sandbox.Image, error) {
 		}
 	}
 	if r.Pull == PullNever {
-		return sandbox.Image{}, hint.With(fmt.Errorf("%w: the engine does not have %s, and pulling is off", sandbox.ErrNoImage, r.Image),
-			"load the image into the engine, or pass --pull missing")
+		return sandbox.Image{}, hint.With(fmt.Errorf("%w: %s is not on this machine, and pulling is off", sandbox.ErrNoImage, r.Image),
+			"load it with `sbx template load`, or pass --pull missing")
 	}
 
 	pulled, err := r.pull(ctx, r.Image)
@@ -138,7 +138,7 @@ func (r *resolver) resolve(ctx context.Context) (sandbox.Image, error) {
 		r.NoBasePull = true
 		return r.local(ctx, name, local)
 	case unreachable && known:
-		return sandbox.Image{}, hint.With(err, "check the engine's network, or run `sbx settings set template.source auto` to build the template locally")
+		return sandbox.Image{}, hint.With(err, "check the network, or run `sbx settings set template.source auto` to build the template locally")
 	}
 	return pulled, err
 }

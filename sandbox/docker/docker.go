@@ -191,7 +191,8 @@ func (b *Backend) explain(action string, err error) error {
 			"join the socket's group (usually `sudo usermod -aG docker $USER`), log in again, then run `sbx daemon stop`")
 	} else if cause != nil {
 		return hint.With(fmt.Errorf("no Docker engine is running at %s: %w", host, innermost(cause)),
-			"start Docker (`sudo systemctl start docker`, Docker Desktop or Colima), or set DOCKER_HOST to an engine that is running")
+			"start Docker (`sudo systemctl start docker`, Docker Desktop or Colima), or set DOCKER_HOST to an engine that is running; "+
+				"Linux can also do without one: sbx settings set backend local")
 	}
 	conn.Close()
 	next := "check it with `docker info`, then try again"

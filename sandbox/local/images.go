@@ -2,7 +2,6 @@ package local
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -12,7 +11,6 @@ import (
 	"time"
 
 	distribution "github.com/distribution/reference"
-	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
 	"github.com/sbx/sbx/internal/hint"
 	"github.com/sbx/sbx/sandbox"
@@ -125,38 +123,6 @@ func (b *Backend) naming(ctx context.Context, name, id string) map[string]store.
 	}
 	return map[string]store.Name{name: {ID: id, Engines: b.askEngine(ctx, name, true).ID}}
 }
-
-func (b *Backend) copyFromEngine(ctx context.Context, id, folder string) (int64, error) {
-	ctx, cancel := context.WithTimeout(ctx, filesTimeout)
-	defer cancel()
-	// The list of layers comes last, so the archive cannot be unpacked as it arrives.
-	spool, err := os.CreateTemp(b.store.Folder, "saved-")
-	if err != nil {
-		return 0, err
-	}
-	defer spool.Close()
-	if err := os.Remove(spool.Name()); err != nil { // so that not even a crash leaves it
-		return 0, err
-	}
-	archive, err := b.engine.Save(ctx, id)
-	if err != nil {
-		return 0, err
-	}
-	size, err := io.Copy(spool, archive)
-	if err = errors.Join(err, archive.Close()); err != nil {
-		return 0, err
-	}
-	image, err := tarball.Image(func() (io.ReadCloser, error) { return seekable{io.NewSectionReader(spool, 0, size)}, nil }, nil)
-	if err != nil {
-		return 0, err
-	}
-	return b.unpackLayers(ctx, folder, image)
-}
-
-// seekable lets a tar reader skip the layers that it does not want.
-type seekable struct{ *io.SectionReader }
-
-func (seekable) Close() error { return nil }
 
 // Import stores a root file system as an image of this machine's architecture.
 func (b *Backend) Import(ctx context.Context, rootFS io.Reader, reference string) error {

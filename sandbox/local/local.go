@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"runtime"
 
+	"github.com/sbx/sbx/internal/stage"
 	"github.com/sbx/sbx/sandbox"
 	"github.com/sbx/sbx/sandbox/local/internal/store"
 	"github.com/sbx/sbx/sandbox/local/internal/userns"
@@ -73,6 +74,13 @@ func Connect(options Options) (*Backend, error) {
 		return nil, fmt.Errorf("open the local back end's files: %w", err)
 	}
 	return &Backend{store: files, bubblewrap: bubblewrap, engine: options.Engine, transport: http.DefaultTransport}, nil
+}
+
+// Probe tries the namespaces and mounts that a sandbox needs. A host can refuse
+// them in ways that [Connect] does not see.
+func (b *Backend) Probe(ctx context.Context) error {
+	_, err := b.store.Do(ctx, stage.Job{Probe: true}, nil)
+	return err
 }
 
 // Engine describes this host.

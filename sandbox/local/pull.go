@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"runtime"
 	"slices"
@@ -30,7 +29,6 @@ const (
 	registryPatience = 10 * time.Second
 	// stallTimeout ends a pull that began and then stopped making any progress.
 	stallTimeout   = 10 * time.Minute
-	mostConfig     = 8 << 20
 	reportInterval = 100 * time.Millisecond
 )
 
@@ -85,25 +83,16 @@ func (b *Backend) keep(ctx context.Context, short string, found *remote.Descript
 	if err != nil {
 		return err
 	}
-	manifest, err := image.Manifest()
-	if err != nil {
-		return err
-	} else if !manifest.Config.MediaType.IsConfig() || manifest.Config.Size > mostConfig || manifest.Config.Size <= 0 {
-		return errors.New("that is not an image")
-	}
-	file, err := image.ConfigFile()
+	described, err := imageregistry.Read(image)
 	if err != nil {
 		return err
 	}
+	manifest, unread := image.Manifest()
 	named, err := distribution.ParseNormalizedNamed(short)
-	if err != nil {
+	if err = errors.Join(unread, err); err != nil {
 		return err
 	}
-	config, pinned := file.Config, distribution.FamiliarName(named)+"@"+found.Digest.String()
-	described := sandbox.Image{
-		ID: manifest.Config.Digest.String(), Architecture: file.Architecture, Volumes: slices.Sorted(maps.Keys(config.Volumes)), Digests: []string{pinned},
-		ImageConfig: sandbox.ImageConfig{Env: config.Env, User: config.User, WorkingDir: config.WorkingDir, Command: slices.Concat(config.Entrypoint, config.Cmd)},
-	}
+	described.Digests = []string{distribution.FamiliarName(named) + "@" + found.Digest.String()}
 	return b.once(ctx, described, b.naming(ctx, short, described.ID), func(folder string) (int64, error) {
 		progress := sandbox.Progress{Kind: sandbox.ProgressTransfer, Text: short}
 		for _, layer := range manifest.Layers {

@@ -61,6 +61,7 @@ func (s *Store) Add(ctx context.Context, image Image, names map[string]Name, fil
 // The folders in also go too.
 func (s *Store) Collect(ctx context.Context, disown func(Image) bool, also ...string) error {
 	var claims []*flock.Flock
+	var unused []string
 	defer func() {
 		for _, claim := range claims {
 			_ = claim.Close()
@@ -83,7 +84,7 @@ func (s *Store) Collect(ctx context.Context, disown func(Image) bool, also ...st
 				continue
 			}
 			if claim, free := s.claim(layer.Name()); free {
-				claims, also = append(claims, claim), append(also, filepath.Join(layersFolder, layer.Name()))
+				claims, unused = append(claims, claim), append(unused, filepath.Join(layersFolder, layer.Name()))
 			}
 		}
 		if err == nil && !changed {
@@ -91,10 +92,14 @@ func (s *Store) Collect(ctx context.Context, disown func(Image) bool, also ...st
 		}
 		return err
 	})
-	if err == nil && len(also) > 0 {
-		_, err = s.Do(ctx, stage.Job{Remove: also}, nil)
+	if err == nil { // otherwise the rest still goes, since the disk may be full
+		also = append(also, unused...)
 	}
-	return err
+	if len(also) == 0 {
+		return err
+	}
+	_, left := s.Do(ctx, stage.Job{Remove: also}, nil)
+	return errors.Join(err, left)
 }
 
 func (s *Store) dropUnused(index *Index, disown func(Image) bool) (changed bool, err error) {

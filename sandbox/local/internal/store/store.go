@@ -85,7 +85,7 @@ func Open(runner userns.Runner, available []userns.Identity) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.Identity = index.Identity; s.Identity != available[0] && s.isEmpty() {
+	if s.Identity = index.Identity; s.Kind == "" || s.Identity != available[0] && s.isEmpty() {
 		s.Identity = available[0]
 		err = errors.Join(os.MkdirAll(filepath.Dir(s.Folder), 0o700), s.Mkdir(s.Folder), s.Mkdir(s.Path(layersFolder)), s.Mkdir(s.Path(sandboxesFolder)))
 		if err == nil {
@@ -111,7 +111,8 @@ func (s *Store) Path(parts ...string) string { return filepath.Join(s.Folder, fi
 // Index reads the index.
 func (s *Store) Index() (Index, error) {
 	index := Index{Version: version, Images: map[string]Image{}, Names: map[string]Name{}}
-	if err := read(s.Path(indexFile), &index); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	// Another format may not decode, but its version still does.
+	if err := read(s.Path(indexFile), &index); err != nil && !errors.Is(err, fs.ErrNotExist) && index.Version == version {
 		return index, hint.With(err, "restore the file; or remove your local sandboxes with `sbx rm -f`, and have root delete %s", s.Folder)
 	}
 	if index.Version != version || index.Images == nil || index.Names == nil {

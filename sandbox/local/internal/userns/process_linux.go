@@ -11,9 +11,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func attributes(launch bool) *syscall.SysProcAttr {
+func attributes(mounts bool) *syscall.SysProcAttr {
 	wanted := &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWUSER, Setsid: true}
-	if launch {
+	if mounts {
 		wanted.Cloneflags |= unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET
 	}
 	// The stage starts before it has an ID, and only ambient capabilities survive that.

@@ -116,7 +116,7 @@ func (r Runner) converse(ctx context.Context, command *exec.Cmd, job stage.Job, 
 	defer jobs.Close()
 	defer results.Close()
 	if err = errors.Join(noPipe, err); err == nil {
-		command.ExtraFiles, command.SysProcAttr = append([]*os.File{theirJob, theirResult}, command.ExtraFiles...), attributes(job.Launch != nil)
+		command.ExtraFiles, command.SysProcAttr = append([]*os.File{theirJob, theirResult}, command.ExtraFiles...), attributes(job.Mounts())
 		err = explainStart(command.Start())
 	}
 	_, _ = theirJob.Close(), theirResult.Close()

@@ -1,0 +1,204 @@
+package e2e
+
+import (
+	"crypto/rand"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+
+	"github.com/sbx/sbx/internal/kittest"
+)
+
+// TestLocalWithoutRootOrEngine leaves to [TestConformance] what is the same for root.
+func TestLocalWithoutRootOrEngine(t *testing.T) {
+	t.Parallel()
+	for mode, subordinate := range map[string]bool{"subordinate IDs": true, "one ID": false} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			u := newLocalUser(t, subordinate)
+			u.refused([]string{"create", "shell"}, "no Docker engine", "backend local")
+			contains(t, u.must("template", "load", "--backend", "local", shellArchive(t)), "sbx-local/shell")
+			u.create("box", "--backend", "local", "--pull", "never", "--yes", "--kit", u.mixin("steps", localKit))
+			for _, part := range []struct {
+				name string
+				run  func(localUser)
+			}{
+				{"users", localUser.users}, {"packages", localUser.packages}, {"walls", localUser.walls}, {"refusals", localUser.refusals},
+				{"pulls", localUser.pulls}, {"changes", localUser.changes}, {"housekeeping", localUser.housekeeping},
+			} {
+				t.Run(part.name, func(t *testing.T) {
+					l := localUser{u.with(), subordinate}
+					l.t = t
+					part.run(l)
+				})
+			}
+		})
+	}
+}
+
+type localUser struct {
+	*user
+	subordinate bool
+}
+
+const localKit = `
+volumes: [{path: /data}]
+permissions: {network: {allow: [open.test]}}
+setup:
+  install:
+    - command: id -un >/opt/steps; chown agent /opt/steps
+    - {command: id -un >>/opt/steps, user: "1000"}
+`
+
+func (l localUser) creation(flags ...string) []string {
+	return append([]string{"create", "shell", "--backend", "local"}, flags...)
+}
+
+func (l localUser) users() {
+	equal(l.t, "the install steps' users", l.sh("box", "cat /opt/steps"), "root\nagent")
+	equal(l.t, "sudo", l.sh("box", `id -u; sudo id -u; sudo sudo -u agent id -un; echo in | sudo A=b sh -c 'cat; echo $A; exit 3' || echo $?`), "1000\n0\nagent\nin\nb\n3")
+	l.sh("box", "touch mine; sudo touch roots")
+	own, roots := fmt.Sprintf("%d:%[1]d", localUID), fmt.Sprintf("%d:%[1]d", firstSubordinate)
+	if !l.subordinate {
+		roots = own
+	}
+	equal(l.t, "the owner of agent's file", owner(l.t, filepath.Join(l.work, "mine")), own)
+	equal(l.t, "the owner of root's file", owner(l.t, filepath.Join(l.work, "roots")), roots)
+	equal(l.t, "agent needs sudo for /etc", l.run("exec", "box", "touch", "/etc/new").code != 0, l.subordinate)
+}
+
+func (l localUser) packages() {
+	l.sh("box", `cd /tmp; mkdir -p tool/DEBIAN tool/usr/share/tool; echo installed >tool/usr/share/tool/file
+printf '%s\n' 'Package: tool' 'Version: 1' 'Architecture: all' 'Maintainer: A <a@example.com>' 'Description: a tool' >tool/DEBIAN/control
+printf '%s\n' '#!/bin/sh -e' 'useradd --system tool' 'chown tool:tool /usr/share/tool/file' >tool/DEBIAN/postinst
+chmod 755 tool/DEBIAN/postinst; dpkg-deb --root-owner-group -b tool; sudo apt-get install -y ./tool.deb`)
+	want := map[bool]string{true: "tool", false: "agent"}[l.subordinate]
+	equal(l.t, "the package's file and its owner", l.sh("box", "cat /usr/share/tool/file; stat -c %U /usr/share/tool/file"), "installed\n"+want)
+}
+
+func (l localUser) walls() {
+	asRoot := func(script string, args ...string) string {
+		return l.must(append([]string{"exec", "-u", "root", "box", "python3", "-c", script}, args...)...)
+	}
+	writeFile(l.t, filepath.Join(l.home, "private"), "mine")
+	equal(l.t, "which paths exist", asRoot("import os, sys; print(*map(os.path.exists, sys.argv[1:]))", l.work, filepath.Join(l.home, "private"), l.state), "True False False")
+
+	abstract := "sbx-test-" + rand.Text()
+	listener, err := net.Listen("unix", "@"+abstract)
+	check(l.t, err)
+	defer listener.Close()
+	const connect = `import errno, socket, sys; print(errno.errorcode.get(socket.socket(socket.AF_UNIX).connect_ex("\0" + sys.argv[1])))`
+	equal(l.t, "an abstract socket of the host's", asRoot(connect, abstract), "ECONNREFUSED")
+
+	l.must(l.creation("--name", "neighbour", "--pull", "never")...)
+	l.must("exec", "-d", "neighbour", "sleep", "86399")
+	const search = "sudo grep -ls '8639[9]' /proc/[0-9]*/cmdline | wc -l"
+	equal(l.t, "the sandboxes that see a process", l.sh("neighbour", search)+l.sh("box", search), "10")
+	l.sh("neighbour", "test ! -e /opt/steps; test ! -e /tmp/tool")
+
+	// Without the filter, /dev/null would say that it is no terminal.
+	const push = `import fcntl, termios
+try: fcntl.ioctl(open("/dev/null"), termios.TIOCSTI, b"x")
+except OSError as e: print(e.strerror)`
+	equal(l.t, "TIOCSTI", asRoot(push), "Operation not permitted")
+	equal(l.t, "the filter, and root's capabilities", l.sh("box", `sudo awk '/^(Seccomp|NoNewPrivs|CapBnd):/ {print $2}' /proc/self/status`), "00000000a00405fb\n1\n2")
+	equal(l.t, "interfaces", l.sh("box", `awk 'NR > 1 {print $1}' /proc/net/route | sort -u`), "lo")
+	site := "http://open.test:" + l.internet().http(hello, "open.test").port
+	equal(l.t, "through the proxy, with and without its variables", l.sh("box", "sudo curl -sS "+site+"; "+withoutProxy+"curl -sS "+site), "hellohello")
+}
+
+func (l localUser) refusals() {
+	l.refused(l.creation("--memory", "1g"), "local back end cannot", "cgroup")
+	l.refused(l.creation("--cache"), "local back end cannot", "--cache")
+	limited := l.kit("limited", "schemaVersion: \"2\"\nkind: sandbox\nname: limited\nsandbox: {image: example.com/any, entrypoint: [sh], resources: {cpu: 1}}\n")
+	l.refused([]string{"create", limited, "--backend", "local", "--yes", "--pull", "never"}, "a kit's limits")
+	l.refused([]string{"template", "load", "--backend", "local", filepath.Join(limited, "spec.yaml")}, "docker save")
+	equal(l.t, "sandboxes", len(l.sandboxes()), 2)
+}
+
+func (l localUser) changes() {
+	l.sh("box", "echo kept | sudo tee /top /data/file; sudo rm /etc/issue")
+	l.must("exec", "-d", "box", "sleep", "86398")
+	l.killDaemon()
+	l.sh("box", "grep -qs '8639[8]' /proc/[0-9]*/cmdline")
+	l.must("stop", "box")
+	l.must("kit", "add", "box", l.mixin("later", "setup: {install: [{command: 'cat /top >/later'}]}"), "--yes")
+	equal(l.t, "after kit add", l.sh("box", "test ! -e /etc/issue; cat /later /data/file"), "kept\nkept")
+	// A snapshot reads every file, and this sandbox has few.
+	l.must("exec", "-u", "root", "pulled", "sh", "-c", "echo saved >/top")
+	l.must("snapshot", "create", "pulled", "saved")
+	l.must("recreate", "pulled", "--yes")
+	l.sh("pulled", "test ! -e /top")
+	l.must("snapshot", "restore", "pulled", "saved", "--force")
+	equal(l.t, "after a restoring", l.sh("pulled", "read line </top; echo $line"), "saved")
+}
+
+func (l localUser) pulls() {
+	private := kittest.Distribution(l.t)
+	push := func(image v1.Image, repository string) string {
+		tag, err := name.NewTag(private.Host + "/" + repository + ":1")
+		check(l.t, err)
+		check(l.t, remote.Write(tag, image, remote.WithAuth(&authn.Basic{Username: kittest.Username, Password: kittest.Password})))
+		return tag.String()
+	}
+	outside := filepath.Join(l.root, "outside")
+	victim := filepath.Join(outside, "victim")
+	writeFile(l.t, victim, "mine")
+	check(l.t, exec.Command("chmod", "-R", "a+rwX", outside).Run())
+	stray := push(busyboxWith(l.t,
+		[]string{"gone", "opaque/gone", outside + "/absolute", strings.Repeat("../", 20) + outside + "/climbed", "way -> " + outside},
+		[]string{"way/linked", "way/.wh.victim", ".wh.gone", "opaque/kept", "opaque/.wh..wh..opq"}), "stray")
+
+	l.refused(l.creation("--template", stray), "sbx login")
+	l.storeLogin(kittest.Password, "secret", "set", "--registry", private.Host, "--username", kittest.Username)
+	l.must(l.creation("--template", stray, "--name", "pulled")...)
+	equal(l.t, "the image's variable and files", l.sh("pulled", "echo $FROM_IMAGE /opaque/*; test ! -e /gone; cd /way; echo *"), "yes /opaque/kept\nabsolute climbed linked")
+	l.refused(l.creation("--template", push(busyboxWith(l.t, []string{"hard => " + victim, "hard"}), "linked")), "layer 2", "hard")
+	left, err := os.ReadDir(outside)
+	check(l.t, err)
+	equal(l.t, "the folder that the layers named", fmt.Sprint(len(left), " ", readFile(l.t, victim)), "1 mine")
+}
+
+func (l localUser) housekeeping() {
+	contains(l.t, l.must("df", "-v"), "box", "sbx-local/shell", "(local)")
+	l.must("prune", "--cache", "-f")
+	l.must("stop", "pulled")
+	contains(l.t, l.must("prune", "-f"), "pulled")
+
+	l.must("settings", "set", "backend", "local")
+	equal(l.t, "diagnose tells of one ID", strings.Contains(l.must("diagnose"), "one user ID"), !l.subordinate)
+	for _, row := range decode[[]struct{ Repository, ID string }](l.t, l.must("template", "ls", "--json")) {
+		if strings.HasSuffix(row.Repository, "/stray") {
+			l.must("template", "rm", row.Repository+":1")
+		} else {
+			l.refused([]string{"template", "rm", row.ID}, "in use")
+		}
+	}
+	layers := filepath.Join(l.state, "local", "layers")
+	before, err := os.ReadDir(layers)
+	check(l.t, err)
+	equal(l.t, "layers: the template, and what kit add saved", len(before), 2)
+	l.must("reset", "-f")
+	equal(l.t, "the back end's folder is left", exists(filepath.Dir(layers)), false)
+}
+
+func TestLocalNamesWhatTheHostLacks(t *testing.T) {
+	t.Parallel()
+	u := newLocalUser(t, false).with("SBX_BACKEND=local")
+	program, err := exec.LookPath("bwrap")
+	check(t, err)
+	u.replaceHostFiles(program, "not a program")
+	u.refused([]string{"create", "shell"}, "bwrap is not installed", "apt-get install bubblewrap")
+	report := u.run("diagnose")
+	equal(t, "diagnose's exit code", report.code, 1)
+	contains(t, report.stdout, "bwrap is not installed", "apt-get install bubblewrap")
+}
