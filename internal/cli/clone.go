@@ -68,7 +68,7 @@ func (o *order) applyClone() error {
 func (d *differences) compareClone(o *order, box *api.SandboxDetail) {
 	clone := sandbox.ClonePath(box.Mounts)
 	if o.clone && clone == "" && len(o.paths) == 0 { // with a PATH, the workspaces differ
-		d.lines, d.needsRemoval = append(d.lines, "+ --clone (the sandbox works in your own folder)"), true
+		d.lines, d.needsRemoval = append(d.lines, "+ --clone (the sandbox was made without it)"), true
 	}
 	if wanted := o.request.Workspaces; !o.clone && clone != "" && len(wanted) > 0 &&
 		workspace.Same(wanted[0], sandbox.Mount{Source: box.Mounts[0].Source, Target: clone}) {
