@@ -163,7 +163,7 @@ func (d *daemon) clearCommandRules(ctx context.Context) error {
 
 func (d *daemon) auditCommandRule(ctx context.Context, action string, rule commandrule.Rule) {
 	e, _ := d.sandboxes.find(rule.SandboxID) // none for a rule about all
-	d.audited(ctx, e, timeline.Record{Kind: timeline.Policy, Action: action, Subject: rule.ID, Detail: rule.String()})
+	d.audited(ctx, e, timeline.Record{Kind: timeline.Policy, Action: action, Subject: "rule " + rule.ID, Detail: rule.String()})
 }
 
 func (d *daemon) checkCommand(_ *http.Request, check api.CommandCheck) (commandrule.Decision, error) {

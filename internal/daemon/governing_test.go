@@ -67,5 +67,6 @@ func TestKeyOnlyNarrowsCommandRules(t *testing.T) {
 	}
 	k.expect("DELETE /v1/policy/commands?id="+listed.Commands[1].ID, "", http.StatusOK, "git push")
 	k.expect("POST /v1/policy/commands/checks", `{"script": "make && git push"}`, http.StatusOK, `"allowed":false`)
+	k.expect("GET /v1/audit", "", http.StatusOK, `"subject":"rule `+owners.ID)
 	k.expect("POST /v1/stop-all", "", http.StatusOK, `"stopped":[]`)
 }
