@@ -1,8 +1,12 @@
 package managed
 
 import (
+	"context"
 	"testing"
 	"time"
+
+	"github.com/sbx/sbx/internal/commandrule"
+	"github.com/sbx/sbx/internal/session"
 )
 
 func TestHaltedRunFailsAndIsNotRetried(t *testing.T) {
@@ -15,4 +19,20 @@ func TestHaltedRunFailsAndIsNotRetried(t *testing.T) {
 	r.wantRuns("running[failed]")
 	r.advance(time.Minute)
 	wantText(t, r.wantRuns("failed[failed]").Attempts[0].Failure, "the stop button was pressed")
+}
+
+// strictGovernor denies every command.
+type strictGovernor struct{}
+
+func (strictGovernor) CommandRules(string) commandrule.Set {
+	return commandrule.Set{DenyUnmatched: true}
+}
+func (strictGovernor) ToolCalled(string, string, session.Event)                    {}
+func (strictGovernor) ToolAnswered(context.Context, string, string, session.Input) {}
+
+func TestTurnSaysThatItsAgentCannotKeepCommandRules(t *testing.T) {
+	r := newSessionRig(t, func(host *Host) { host.Governor = strictGovernor{} })
+	_, path := r.begin(nil)
+	r.send(path, userMessage("hello"))
+	r.awaitEvent(path, "the command rules do not bind this turn")
 }

@@ -118,8 +118,8 @@ type sessionRig struct {
 	agent, environment any
 }
 
-func newSessionRig(t *testing.T) sessionRig {
-	r := newRig(t)
+func newSessionRig(t *testing.T, adjust ...func(*Host)) sessionRig {
+	r := newRig(t, adjust...)
 	document, err := os.ReadFile("../../docs/openapi.json")
 	check(t, err)
 	r.client.Transport = openapitest.New(t, document, http.DefaultTransport)
