@@ -55,7 +55,7 @@ nfpms:
     priority: optional
     bindir: /usr
     recommends: [ca-certificates, git]
-    suggests: [docker.io | docker-ce, bash-completion, mmdebstrap, uidmap]
+    suggests: [docker.io | docker-ce, bash-completion, bubblewrap, mmdebstrap, uidmap]
     contents:
       - {src: bin/share/man/man1/*, dst: /usr/share/man/man1/, file_info: &readable {mode: 0644}}
       - {src: bin/share/bash-completion/completions/sbx, dst: /usr/share/bash-completion/completions/sbx, file_info: *readable}
