@@ -106,7 +106,7 @@ func TestFaultStateIsDamaged(t *testing.T) {
 		contains(t, s.must("policy", "ls"), lastRule)
 	}
 	damage("audit.db", harms[3].to)
-	equal(t, "with nothing to recover", s.must("daemon", "recover"), "No database is damaged")
+	contains(t, s.must("daemon", "recover"), "The state, the egress log and the audit timeline are sound")
 
 	id := s.sandboxes()[0].ID
 	s.must("daemon", "stop")

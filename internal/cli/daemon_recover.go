@@ -41,7 +41,7 @@ func runDaemonRecover(ctx context.Context, a *app) error {
 		return err
 	}
 	if !state && len(logs) == 0 {
-		return a.result("No database is damaged")
+		return a.result("The state, the egress log and the audit timeline are sound; `sbx diagnose` checks the other databases")
 	}
 	if err := l.WhileStopped(ctx, a.runningDaemon().Shutdown, func() error { return a.mend(ctx, l.Home) }); err != nil {
 		return err

@@ -84,6 +84,15 @@ func createPrivate(path string) error {
 	return nil
 }
 
+// IfDamaged gives damage another next step, for a database that `sbx daemon recover`
+// leaves alone. It drops SQLite's words, from which [hint.ForCause] would advise that.
+func IfDamaged(err error, path, next string) error {
+	if !errors.Is(err, ErrDamaged) {
+		return err
+	}
+	return hint.With(fmt.Errorf("open the database %s: %w", path, ErrDamaged), "%s", next)
+}
+
 func explain(path string, err error) error {
 	var failure *sqlite.Error
 	if errors.As(err, &failure) {

@@ -59,6 +59,9 @@ func TestEachFaultIsNamedWithItsFix(t *testing.T) {
 		"old daemon":         {daemon: fakeDaemon{otherBuild: true}, id: "daemon", status: Warn, message: "another build", fix: "sbx daemon restart"},
 		"damaged state":      {file: "state.db", id: "state", status: Fail, message: "state.db: the file is damaged", fix: "sbx daemon recover"},
 		"damaged log":        {file: "audit.db", id: "state", status: Fail, message: "audit.db: the file is damaged", fix: "sbx daemon recover"},
+		"damaged memory":     {file: "memory.db", id: "state", status: Fail, message: "memory.db: the file is damaged", fix: "sbx memory pull"},
+		"damaged usage":      {file: "usage.db", id: "state", status: Fail, message: "usage.db: the file is damaged", fix: "count from 0"},
+		"damaged agents":     {file: "agents/objects.db", id: "state", status: Fail, message: "objects.db: the file is damaged", fix: "sbx apply"},
 		"no state folder":    {env: map[string]string{"SBX_HOME": os.DevNull + "/sbx"}, id: "state", status: Fail, fix: "SBX_HOME"},
 		"damaged settings":   {file: "settings.json", id: "settings", status: Fail, message: "settings.json"},
 		"silent guest": {daemon: sandbox(running, api.SandboxHealth{GuestError: &api.Error{Message: "silent", Next: "restart it"}}),
@@ -75,7 +78,8 @@ func TestEachFaultIsNamedWithItsFix(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			folder := t.TempDir()
 			if test.file != "" {
-				if err := os.WriteFile(filepath.Join(folder, test.file), []byte(strings.Repeat("damage ", 100)), 0o600); err != nil {
+				path := filepath.Join(folder, test.file)
+				if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(strings.Repeat("damage ", 100)), 0o600)); err != nil {
 					t.Fatal(err)
 				}
 			}

@@ -15,10 +15,13 @@ import (
 	"github.com/sbx/sbx/internal/database"
 	"github.com/sbx/sbx/internal/guestbin"
 	"github.com/sbx/sbx/internal/home"
+	"github.com/sbx/sbx/internal/managed"
+	"github.com/sbx/sbx/internal/memory"
 	"github.com/sbx/sbx/internal/plaintext"
 	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/internal/store"
 	"github.com/sbx/sbx/internal/timeline"
+	"github.com/sbx/sbx/internal/usage"
 	"github.com/sbx/sbx/sandbox/docker"
 )
 
@@ -71,7 +74,10 @@ func checkState(ctx context.Context, c *Check, h home.Home) bool {
 	if err != nil {
 		c.failed(err, "make room on that disk, or set SBX_HOME to a folder that you can write to")
 	}
-	for _, err := range []error{store.Verify(ctx, h.StateDatabase()), database.Verify(ctx, h.AuditDatabase()), database.Verify(ctx, timeline.Database(h.TimelineFolder()))} {
+	for _, err := range []error{
+		store.Verify(ctx, h.StateDatabase()), database.Verify(ctx, h.AuditDatabase()), database.Verify(ctx, timeline.Database(h.TimelineFolder())),
+		memory.Verify(ctx, h.MemoryDatabase()), usage.Verify(ctx, h.UsageDatabase()), managed.Verify(ctx, h.AgentsFolder()),
+	} {
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			c.failed(err, "restore it from a backup")
 		}

@@ -81,6 +81,21 @@ func Open(ctx context.Context, host Host) (*Service, error) {
 	return s, nil
 }
 
+const afterDamage = "run `sbx daemon stop`, move that file's folder away, and run `sbx apply` again"
+
+func databases(folder string) (objects, sessions string) {
+	return filepath.Join(folder, "objects.db"), filepath.Join(folder, "sessions.db")
+}
+
+// Verify is [database.Verify] for the databases in a [Host.Folder].
+func Verify(ctx context.Context, folder string) error {
+	objects, sessions := databases(folder)
+	if err := database.Verify(ctx, objects); err != nil {
+		return database.IfDamaged(err, objects, afterDamage)
+	}
+	return database.IfDamaged(database.Verify(ctx, sessions), sessions, afterDamage)
+}
+
 func newService(host Host) *Service {
 	s := &Service{host: host}
 	s.scheduler = &scheduler{Service: s, clock: wallClock{}, sessions: s, opened: now()}
@@ -89,11 +104,12 @@ func newService(host Host) *Service {
 
 func (s *Service) open(ctx context.Context) (err error) {
 	host := s.host
-	if s.db, err = database.Open(ctx, filepath.Join(host.Folder, "objects.db"), migrations); err != nil {
-		return err
+	objects, sessions := databases(host.Folder)
+	if s.db, err = database.Open(ctx, objects, migrations); err != nil {
+		return database.IfDamaged(err, objects, afterDamage)
 	}
-	if s.engine, err = session.Open(ctx, filepath.Join(host.Folder, "sessions.db"), s.engineHost(), host.Log); err != nil {
-		return errors.Join(err, s.db.Close())
+	if s.engine, err = session.Open(ctx, sessions, s.engineHost(), host.Log); err != nil {
+		return errors.Join(database.IfDamaged(err, sessions, afterDamage), s.db.Close())
 	}
 	s.lifetime, s.end = context.WithCancel(context.WithoutCancel(ctx))
 	if err := s.engine.Resume(ctx); err != nil {

@@ -89,11 +89,18 @@ type DB struct {
 	revisions map[string]uint64
 }
 
+const afterDamage = "run `sbx daemon stop` and move that file away; `sbx memory pull` brings back the stores that you have pushed"
+
+// Verify is [database.Verify] for the memory stores.
+func Verify(ctx context.Context, path string) error {
+	return database.IfDamaged(database.Verify(ctx, path), path, afterDamage)
+}
+
 // Open opens or creates the database at path.
 func Open(ctx context.Context, path string) (*DB, error) {
 	db, err := database.Open(ctx, path, migrations)
 	if err != nil {
-		return nil, err
+		return nil, database.IfDamaged(err, path, afterDamage)
 	}
 	return &DB{db: db, path: path, bound: bound{MaxVersions, MaxHistoryBytes}, revisions: map[string]uint64{}}, nil
 }

@@ -2,12 +2,10 @@ package usage
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/database"
-	"github.com/sbx/sbx/internal/hint"
 )
 
 const schema = `CREATE TABLE usage (
@@ -18,14 +16,19 @@ const schema = `CREATE TABLE usage (
 	PRIMARY KEY (sandbox_id, day, provider, model)
 ) WITHOUT ROWID`
 
+const afterDamage = "move that file away; usage and budgets then count from 0"
+
+// Verify is [database.Verify] for a ledger.
+func Verify(ctx context.Context, path string) error {
+	return database.IfDamaged(database.Verify(ctx, path), path, afterDamage)
+}
+
 func (l *Ledger) open(ctx context.Context) (err error) {
 	if l.db != nil {
 		return nil
 	}
-	if l.db, err = database.Open(ctx, l.path, []string{schema}); errors.Is(err, database.ErrDamaged) {
-		return hint.With(errors.New(err.Error()), "move that file away; usage and budgets then count from 0")
-	}
-	return err
+	l.db, err = database.Open(ctx, l.path, []string{schema})
+	return database.IfDamaged(err, l.path, afterDamage)
 }
 
 func (l *Ledger) stored(ctx context.Context, id string) (used, ranUntil int64, err error) {
