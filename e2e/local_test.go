@@ -175,7 +175,9 @@ func (l localUser) housekeeping() {
 	contains(l.t, l.must("prune", "-f"), "pulled")
 
 	l.must("settings", "set", "backend", "local")
-	equal(l.t, "diagnose tells of one ID", strings.Contains(l.must("diagnose"), "one user ID"), !l.subordinate)
+	report := l.must("diagnose")
+	contains(l.t, report, "the local back end, at", "is whole")
+	equal(l.t, "diagnose tells of one ID", strings.Contains(report, "one user ID"), !l.subordinate)
 	for _, row := range decode[[]struct{ Repository, ID string }](l.t, l.must("template", "ls", "--json")) {
 		if strings.HasSuffix(row.Repository, "/stray") {
 			l.must("template", "rm", row.Repository+":1")

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"time"
 
 	"github.com/sbx/sbx/internal/api"
@@ -36,8 +37,11 @@ func Run(ctx context.Context, getenv func(string) string, daemon Daemon) Report 
 	)
 	var found engine
 	backend, request := chosenBackend(getenv), api.HealthRequest{}
-	if backend == placement.Docker {
+	switch backend {
+	case placement.Docker:
 		found = checkEngine(ctx, engineCheck, getenv)
+	case placement.Local:
+		found.architecture = runtime.GOARCH
 	}
 	if found.endpoint != nil || backend != placement.Docker {
 		request.Caller = new(api.DescribeCaller(getenv))
