@@ -22,7 +22,9 @@ var ErrDisconnected = errors.New("lost the connection to the daemon")
 // Client calls a daemon. It is safe for concurrent use.
 type Client struct {
 	public    client.Client
-	transport *http.Transport
+	transport http.RoundTripper
+	// shared says that the daemon is behind `sbx serve`.
+	shared bool
 	// OnBuild, if set, is given the daemon's [BuildHeader] with each answer.
 	OnBuild func(build string)
 	// Proxy holds the caller's proxy variables, which its sandboxes then use.
@@ -44,7 +46,7 @@ func NewClient(dial func(context.Context) (net.Conn, error)) *Client {
 }
 
 // Close drops idle connections.
-func (c *Client) Close() { c.transport.CloseIdleConnections() }
+func (c *Client) Close() { (&http.Client{Transport: c.transport}).CloseIdleConnections() }
 
 // Daemon describes the daemon, whatever its version.
 func (c *Client) Daemon(ctx context.Context) (Daemon, error) {
@@ -76,7 +78,7 @@ func (c *Client) do(ctx context.Context, method, path string, body, result any) 
 	if result == nil {
 		return nil
 	}
-	return disconnected(ctx, json.NewDecoder(response.Body).Decode(result))
+	return c.disconnected(ctx, json.NewDecoder(response.Body).Decode(result))
 }
 
 func (c *Client) follow(ctx context.Context, path string, body any, report func(sandbox.Progress)) (Sandbox, error) {
@@ -98,7 +100,7 @@ func (c *Client) events(ctx context.Context, path string, body any, report func(
 		var event Event
 		switch err := events.Decode(&event); {
 		case err != nil:
-			return Event{}, disconnected(ctx, err)
+			return Event{}, c.disconnected(ctx, err)
 		case event.Error != nil:
 			return Event{}, event.Error
 		case event.Sandbox != nil || event.Snapshot != nil:
@@ -123,7 +125,7 @@ func (c *Client) upgrade(ctx context.Context, path string) (io.ReadWriteCloser, 
 }
 
 func (c *Client) send(ctx context.Context, method, path string, body any, header http.Header) (*http.Response, error) {
-	return c.public.Do(ctx, method, path, body, header)
+	return c.public.Do(ctx, method, path, c.outgoing(body), header)
 }
 
 // handshaking adds what only the command line has to say, and to hear.
@@ -136,7 +138,7 @@ func (c handshaking) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	response, err := c.transport.RoundTrip(request)
 	if err != nil {
-		return nil, disconnected(request.Context(), err)
+		return nil, c.disconnected(request.Context(), err)
 	}
 	if c.OnBuild != nil {
 		c.OnBuild(response.Header.Get(BuildHeader))
@@ -144,7 +146,7 @@ func (c handshaking) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
-func disconnected(ctx context.Context, err error) error {
+func (c *Client) disconnected(ctx context.Context, err error) error {
 	switch {
 	case err == nil:
 		return nil
@@ -152,6 +154,8 @@ func disconnected(ctx context.Context, err error) error {
 		return context.Cause(ctx)
 	case hint.Of(err) != "": // the dialer has explained itself
 		return err
+	case c.shared:
+		return hint.With(fmt.Errorf("%w: %w", ErrDisconnected, err), "try again")
 	}
 	return hint.With(fmt.Errorf("%w: %w", ErrDisconnected, err), "try again; `sbx daemon status` names the daemon's log")
 }

@@ -29,7 +29,7 @@ func readFeed[T any](ctx context.Context, c *Client, path string, query url.Valu
 		var line FeedLine[T]
 		switch err := lines.Decode(&line); {
 		case err != nil:
-			return disconnected(ctx, err)
+			return c.disconnected(ctx, err)
 		case line.Error != nil:
 			return line.Error
 		case line.End:

@@ -28,7 +28,7 @@ func (c *Client) CopyIn(ctx context.Context, name, path, as string, archive io.R
 		return copied, err
 	}
 	defer response.Body.Close()
-	return copied, disconnected(ctx, json.NewDecoder(response.Body).Decode(&copied))
+	return copied, c.disconnected(ctx, json.NewDecoder(response.Body).Decode(&copied))
 }
 
 // CopyOut returns a tar archive of the sandbox's making, for [filecopy.Unpack].

@@ -117,7 +117,7 @@ func (c *Client) FollowSession(ctx context.Context, id, after string, each func(
 	for lines := bufio.NewReader(response.Body); ; {
 		line, err := lines.ReadString('\n')
 		if err != nil {
-			return disconnected(ctx, io.ErrUnexpectedEOF)
+			return c.disconnected(ctx, io.ErrUnexpectedEOF)
 		}
 		var event SessionEvent
 		if data, isData := strings.CutPrefix(line, "data:"); !isData {

@@ -110,7 +110,7 @@ func (c *Client) FollowLog(ctx context.Context, sandbox string, limit int, recei
 	for events := json.NewDecoder(response.Body); ; {
 		var event LogEvent
 		if err := events.Decode(&event); err != nil {
-			return disconnected(ctx, err)
+			return c.disconnected(ctx, err)
 		}
 		if event.Error != nil {
 			return event.Error

@@ -20,6 +20,7 @@ import (
 	"github.com/sbx/sbx/internal/home"
 	"github.com/sbx/sbx/internal/launcher"
 	"github.com/sbx/sbx/internal/plaintext"
+	"github.com/sbx/sbx/internal/sharedhost"
 	"github.com/sbx/sbx/internal/upstream"
 	"github.com/sbx/sbx/internal/version"
 	"github.com/sbx/sbx/sandbox"
@@ -39,13 +40,19 @@ type app struct {
 	// fetched maps a sandbox's name to the proof that its sent clone's work is safe.
 	fetched sync.Map
 
+	findingHost sync.Once
+	host        *sharedhost.Host
+	hostErr     error
+
 	takingOver  sync.Once
 	takeOverErr error
 }
 
 // daemon returns a client that starts the daemon, or replaces an older one, when it first needs one.
 func (a *app) daemon() *api.Client {
-	if a.onDemand == nil {
+	if a.onDemand == nil && isShared() {
+		a.onDemand = a.sharedClient()
+	} else if a.onDemand == nil {
 		a.onDemand = a.client(a.connectToCurrent)
 		a.onDemand.OnBuild, a.onDemand.Proxy = a.warnOfOtherBuild, upstream.ReadVariables(os.Getenv)
 	}
@@ -56,6 +63,9 @@ func (a *app) daemon() *api.Client {
 func (a *app) runningDaemon() *api.Client { return a.client(launcher.Launcher.Dial) }
 
 func (a *app) client(connect func(launcher.Launcher, context.Context) (net.Conn, error)) *api.Client {
+	if isShared() {
+		return a.sharedClient()
+	}
 	client := api.NewClient(func(ctx context.Context) (net.Conn, error) {
 		l, err := locateDaemon()
 		if err != nil {

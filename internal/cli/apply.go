@@ -49,7 +49,9 @@ what they made. Nothing is ever removed.`,
 
 // agentService returns the daemon's client for routes that may make a sandbox, now or on a schedule.
 func (a *app) agentService() *api.Client {
-	a.daemon().Caller = new(describeCaller())
+	if !isShared() {
+		a.daemon().Caller = new(describeCaller())
+	}
 	return a.daemon()
 }
 
@@ -74,7 +76,7 @@ func runApply(ctx context.Context, a *app, paths []string, o applyOptions) error
 	if err != nil {
 		return err
 	}
-	id, err := os.ReadFile(h.IDFile())
+	id, err := a.daemonID(h)
 	if err != nil {
 		return err
 	}
@@ -93,6 +95,18 @@ func runApply(ctx context.Context, a *app, paths []string, o applyOptions) error
 		return err
 	}
 	return a.carryOut(ctx, plan, o)
+}
+
+// daemonID tells this daemon from others. It also readies the folder of apply's lock.
+func (a *app) daemonID(h home.Home) ([]byte, error) {
+	if !isShared() {
+		return os.ReadFile(h.IDFile())
+	}
+	host, err := a.sharedHost()
+	if err != nil {
+		return nil, err
+	}
+	return []byte(host.String()), os.MkdirAll(h.TempFolder(), 0o700)
 }
 
 func (a *app) carryOut(ctx context.Context, plan *apply.Plan, o applyOptions) (err error) {

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"reflect"
 	"slices"
 
+	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/apply"
 	"github.com/sbx/sbx/internal/cli/consent"
 	"github.com/sbx/sbx/internal/cli/planview"
@@ -66,6 +68,7 @@ func (k *appliedKits) loadFor(ctx context.Context, d *apply.Document) (err error
 		args[name] = value
 	}
 	loaded.stated = map[string]any{"kits": labels, "kit_digests": digests, "kit_args": args}
+	maps.DeleteFunc(sent, func(_ string, source kit.Source) bool { return isShared() && api.ByReference(source) })
 	d.Body["kits"], d.Body["kit_sources"], k.foreign[d] = labels, sent, loaded
 	return nil
 }
@@ -83,6 +86,10 @@ func (k *appliedKits) review(ctx context.Context, steps []*apply.Step, h home.Ho
 		approvals, err := missingApprovals(bindings, kits.plan)
 		if err != nil {
 			return err
+		}
+		if isShared() && len(approvals) > 0 { // the bindings that count are the server's
+			a.note("the credentials of agent %s's kits reach only the hosts that the shared daemon's owner has approved", step.Name)
+			approvals = nil
 		}
 		known := step.Old != nil
 		for field, value := range kits.stated {

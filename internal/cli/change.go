@@ -47,6 +47,7 @@ func (a *app) change(ctx context.Context, box api.SandboxDetail, request api.Cha
 	if err != nil {
 		return err
 	}
+	showAnyway(&review)
 	if o.dryRun {
 		flags := planview.Flags{
 			Workspaces: box.Workspaces, Template: cmp.Or(request.Template, box.Template),
@@ -129,7 +130,7 @@ func (a *app) reviewChange(ctx context.Context, box api.SandboxDetail, request a
 		}
 	}
 	if review.NeedsConsent && (asking || o.yes) {
-		return review.Digest, nil
+		return consentTo(review), nil
 	}
 	return "", nil
 }

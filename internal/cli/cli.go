@@ -73,6 +73,7 @@ func newRootCommand(a *app) *cobra.Command {
 	root.AddCommand(cloudCommands("attach", "move", "schedule", "volume")...)
 	groupCommands(root)
 	root.Long, root.RunE = rootHelp, a.dashboardOrHelp
+	root.PersistentPreRunE = a.checkReach
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetIn(a.stdin)
 	root.SetOut(a.stdout)

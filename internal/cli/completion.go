@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"io"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/internal/store"
 	"github.com/sbx/sbx/kit"
+	"github.com/sbx/sbx/sandbox"
 )
 
 func newCompletionCommand(a *app) *cobra.Command {
@@ -144,13 +146,22 @@ func complete(ctx context.Context, placeholder, typed string, taken []string) ([
 }
 
 // sandboxNames has nothing to say about a failure, since a shell has nowhere to show it.
-func sandboxNames(ctx context.Context) []string {
+func sandboxNames(ctx context.Context) (names []string) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	if isShared() {
+		boxes, _ := (&app{stderr: io.Discard}).daemon().Sandboxes(ctx)
+		for _, box := range boxes {
+			if sandbox.CheckName(box.Name) == nil { // a shell may expand what it is offered
+				names = append(names, box.Name)
+			}
+		}
+		return names
+	}
 	l, err := locateDaemon()
 	if err != nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	names, _ := store.Names(ctx, l.Home.StateDatabase())
+	names, _ = store.Names(ctx, l.Home.StateDatabase())
 	return names
 }

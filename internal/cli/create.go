@@ -86,6 +86,11 @@ func runCreate(ctx context.Context, a *app, options sandboxOptions) error {
 // create asks what must be asked and makes the sandbox. Failing, it leaves nothing.
 func (a *app) create(ctx context.Context, o *order) (box api.Sandbox, err error) {
 	o.request.Caller = describeCaller()
+	if isShared() {
+		if err := o.checkSharedOrder(); err != nil {
+			return box, err
+		}
+	}
 	if os.Getenv(rootSizeVariable) != "" {
 		a.warn("%s is NOT enforced: a sandbox's files may fill the engine's disk; `sbx df` shows their size", rootSizeVariable)
 	}
@@ -168,6 +173,9 @@ func (a *app) awaitUndo(ctx context.Context, name string) error {
 }
 
 func describeCaller() api.Caller {
+	if isShared() { // the server uses its own engine, logins and settings
+		return api.Caller{}
+	}
 	caller := api.DescribeCaller(os.Getenv)
 	caller.Host, caller.DockerLogins = template.ReadHostConfig(os.Getenv), registryauth.FindDockerStore(os.Environ())
 	return caller

@@ -95,7 +95,7 @@ func loadEnvironment(cmd *cobra.Command, paths []string, o envFileOptions) (*env
 	}
 	f.Name = envplan.Name(f)
 	h, err := home.Locate(os.Getenv)
-	return &environment{f, envstate.Store{Home: h}}, err
+	return &environment{f, envstate.Store{Home: h, Daemon: sharedURL()}}, err
 }
 
 // variables returns NAME=value entries.

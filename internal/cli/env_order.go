@@ -104,7 +104,13 @@ func (c *envCreation) provide(ctx context.Context, o *order) error {
 			return err
 		}
 	}
-	return c.addBindings()
+	if !isShared() {
+		return c.addBindings()
+	}
+	if len(c.Bindings) > 0 {
+		c.app.warn("the file's bindings are not applied: only its owner can bind a credential of a shared daemon")
+	}
+	return nil
 }
 
 func (c *envCreation) upload(ctx context.Context, request *api.CreateRequest) error {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/cli/envplan"
+	"github.com/sbx/sbx/internal/hint"
 )
 
 type envRmOptions struct {
@@ -47,6 +49,9 @@ func runEnvRm(ctx context.Context, a *app, e *environment, o envRmOptions) error
 		return err
 	}
 	prune := o.prune && len(e.Bindings) > 0
+	if prune && isShared() {
+		return hint.With(errors.New("the bindings of a shared daemon cannot be removed from here"), "leave them, or else "+onTheServer)
+	}
 	var question string
 	var holdsWork bool
 	switch {

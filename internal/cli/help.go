@@ -10,7 +10,9 @@ const rootHelp = `Run coding agents in sandboxes that reach only the hosts you a
 
 Alone on a terminal, sbx opens its dashboard. Results go to standard output, and
 everything else to standard error. sbx asks a question only when all three
-standard streams are terminals, and uses no colour when NO_COLOR is set.`
+standard streams are terminals, and uses no colour when NO_COLOR is set.
+
+With SBX_HOST and SBX_API_KEY set, commands go to that shared daemon.`
 
 // helpGroups sorts the top-level commands for help. The last group takes the rest.
 var helpGroups = []struct {

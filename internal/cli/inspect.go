@@ -110,7 +110,7 @@ func runInspect(ctx context.Context, a *app, name string, format output.Format) 
 		return err
 	}
 	daemon, daemonErr := a.daemon().Daemon(ctx)
-	secrets, secretsErr := a.daemon().Secrets(ctx)
+	secrets, secretsErr := a.daemon().SecretsInUse(ctx)
 	rules, rulesErr := a.daemon().Policy(ctx, box.Name)
 	if err := cmp.Or(daemonErr, secretsErr, rulesErr); err != nil {
 		return err

@@ -67,12 +67,13 @@ func (o *order) addPersonal(ctx context.Context) error {
 	}
 	a := o.loader.app
 	switch mode := cmp.Or(o.request.Skills, stored.String(settings.SkillsDefaultMode)); {
+	case isShared(): // the skills and the SSH agent are the server's
 	case mode == skills.ReadWrite:
 		a.note("the sandbox can change the shared skills, which your other sandboxes follow")
 	case mode == skills.ReadOnly && !o.quiet && !store.IsEmpty():
 		a.note("the sandbox can read the shared skills; --skills off leaves them out")
 	}
-	if stored.Bool(settings.SSHAgentForwardingEnabled) {
+	if stored.Bool(settings.SSHAgentForwardingEnabled) && !isShared() {
 		a.note("the sandbox can sign with the keys in your SSH agent, as %s is true", settings.SSHAgentForwardingEnabled)
 	}
 	if o.personal.noDefaultKits || o.saved != nil { // a snapshot has its maker's

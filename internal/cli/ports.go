@@ -47,6 +47,7 @@ func runPorts(ctx context.Context, a *app, name string, format output.Format) er
 	case len(box.Ports) == 0:
 		return a.result("No published ports")
 	}
+	a.noteWhosePorts(box.Ports)
 	var rows [][]string
 	for _, port := range box.Ports {
 		rows = append(rows, []string{port.HostIP, strconv.Itoa(port.HostPort), strconv.Itoa(port.SandboxPort), port.Protocol})
@@ -62,6 +63,13 @@ func (a *app) showPorts(box api.Sandbox) {
 			a.say("Published %s (%s)", portMapping(port), port.Name)
 		}
 		a.warnIfExposed(port)
+	}
+	a.noteWhosePorts(box.Ports)
+}
+
+func (a *app) noteWhosePorts(ports []api.Port) {
+	if isShared() && len(ports) > 0 {
+		a.note("these are ports of the shared daemon's machine, not of this one; to lead one here, run `sbx setup ssh`, then: ssh -N -L PORT:localhost:PORT SANDBOX.sbx")
 	}
 }
 

@@ -105,6 +105,7 @@ func changePorts(ctx context.Context, a *app, name string, o portChanges) error 
 			changes = append(changes, portChange{port, "published"})
 			a.warnIfExposed(port)
 		}
+		a.noteWhosePorts(opened)
 		a.showStartupFailures(ctx, name, 0)
 	}
 	if err := a.printPortChanges(changes, o.format); err != nil {

@@ -74,7 +74,7 @@ func (a *app) runAttached(ctx context.Context, name string, request api.ProcessR
 			return conn, err
 		},
 		Patience: daemonPatience, Stdout: a.stdout, Stderr: a.stderr, Signals: a.signals,
-		TTY: request.TTY, Agent: request.Agent, DetachKeys: keys,
+		TTY: request.TTY, Agent: request.Agent, DetachKeys: keys, Shared: isShared(),
 	}
 	if request.Stdin {
 		options.Stdin = a.stdin

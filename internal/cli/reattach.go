@@ -110,6 +110,9 @@ func (a *app) bindCredentials(ctx context.Context, o *order, box *api.SandboxDet
 	switch list := strings.Join(withheld, "; "); {
 	case len(withheld) == 0:
 		return nil
+	case isShared():
+		a.warn("the shared daemon withholds %s, until its owner consents on the server", strings.ReplaceAll(list, "your ", "its "))
+		return nil
 	case o.yes:
 	case a.canAsk():
 		a.say("Sandbox %s has no consent yet, so sbx withholds %s.", box.Name, list)

@@ -24,6 +24,7 @@ func (a *app) review(ctx context.Context, o *order) error {
 	if err != nil {
 		return err
 	}
+	showAnyway(&review)
 	asking := a.canAsk() && !o.yes
 	if review.NeedsConsent && (asking || !o.quiet) {
 		a.say("Sandbox %s would get what these kits ask for:", o.request.Name)
@@ -37,9 +38,11 @@ func (a *app) review(ctx context.Context, o *order) error {
 		}
 	}
 	if review.NeedsConsent && (asking || o.yes) {
-		o.request.Consent = review.Digest
+		o.request.Consent = consentTo(review)
 	}
-	if !review.PolicyChosen && asking {
+	if !review.PolicyChosen && isShared() {
+		a.note("the shared daemon has no network policy, so deny-all applies, plus the kits' rules and yours; its owner chooses one with `sbx policy init`")
+	} else if !review.PolicyChosen && asking {
 		if err := a.askForPolicy(ctx); err != nil {
 			return err
 		}
@@ -56,6 +59,10 @@ func (a *app) review(ctx context.Context, o *order) error {
 
 // offerKey asks for a key that is not stored, or says how to store it.
 func (a *app) offerKey(ctx context.Context, credential kit.Credential, asking bool) error {
+	if isShared() {
+		a.note("the shared daemon has no %[1]s secret; its owner stores one with `sbx secret set %[1]s`", credential.Service)
+		return nil
+	}
 	if asking {
 		if stored, err := a.askForKey(ctx, credential); stored || err != nil {
 			return err

@@ -25,6 +25,14 @@ func (a *app) remoteOf(folder, name, id string) (hostremote.Remote, string, erro
 		return hostremote.Remote{}, "", errors.New("the daemon has given the sandbox a malformed name or ID")
 	}
 	remote := hostremote.Remote{Repository: safegit.Repository(folder), Sandbox: name, ID: id}
+	if isShared() {
+		host, err := a.sharedHost()
+		if err != nil {
+			return remote, "", err
+		}
+		remote.Home = host.String()
+		return remote, hostremote.SharedCommand(host.Pin()), nil
+	}
 	h, err := home.Locate(os.Getenv)
 	remote.Home = h.Folder
 	return remote, hostremote.Command(h), err

@@ -60,6 +60,13 @@ func runSetupSSH(ctx context.Context, a *app, o setupSSHOptions) error {
 	if err != nil {
 		return err
 	}
+	if isShared() { // or an editor without the variables would reach this machine's daemon
+		host, err := a.sharedHost()
+		if err != nil {
+			return err
+		}
+		block.Env = append(block.Env, host.Pin())
+	}
 	if o.print {
 		text, err := block.Merge("")
 		if err == nil {

@@ -103,6 +103,9 @@ func liesIn(folders []string, name string) bool {
 
 // nameHostRunChanges warns of changed files that the host may run, also after a signal.
 func (a *app) nameHostRunChanges(ctx context.Context, sandboxName string) {
+	if isShared() { // no folder of this machine is shared
+		return
+	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), hostRunPatience)
 	defer cancel()
 	changes, err := a.runningDaemon().HostRunChanges(ctx, sandboxName)

@@ -103,6 +103,9 @@ func runRestore(ctx context.Context, a *app, name, snapshot string, o changeOpti
 	if request.Kits, request.KitArgs, err = o.loader(a).withMandatory(ctx, file, saved.Kits, saved.KitArgs); err != nil {
 		return err
 	}
+	if isShared() && len(file.Mixins) == 0 { // the server has these very bytes
+		request.Kits = nil
+	}
 	return a.change(ctx, box, request, o, fmt.Sprintf("Sandbox %s restored to %s", box.Name, saved.Name))
 }
 

@@ -107,7 +107,7 @@ func (d *daemon) startProcess(r *http.Request, request api.ProcessRequest) (star
 			return started, err
 		}
 	}
-	started.SandboxID, started.OpensPages = e.id, d.mayOpenPages(e)
+	started.SandboxID, started.OpensPages = e.id, keyOf(ctx) == "" && d.mayOpenPages(e)
 	started.Notices = append(started.Notices, d.startupNotices(ctx, e, 0)...)
 	return started, nil
 }

@@ -21,6 +21,9 @@ func Command(h home.Home) string {
 	return plaintext.ShellWords(append(words, ownPath())...)
 }
 
+// SharedCommand is [Command] for a shared daemon, which the NAME=value entry pin names.
+func SharedCommand(pin string) string { return plaintext.ShellWords("env", pin, ownPath()) }
+
 // ownPath prefers the name on PATH, which outlasts a package manager's upgrades.
 func ownPath() string {
 	self, err := os.Executable()

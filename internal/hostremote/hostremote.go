@@ -26,7 +26,7 @@ type Remote struct {
 	Repository safegit.Repository
 	// Sandbox is the sandbox's name, and ID its ID.
 	Sandbox, ID string
-	// Home is the state folder of the sbx that has the sandbox.
+	// Home is the state folder of the sbx that has the sandbox, or the URL of a shared one.
 	Home string
 }
 
@@ -51,7 +51,7 @@ func (r Remote) Check(ctx context.Context) error {
 		return err
 	}
 	// One that sbx made is a leftover, unless another home may still have its sandbox.
-	if home := settings["sbxhome"]; home == "" || home != r.Home && exists(home) {
+	if home := settings["sbxhome"]; home == "" || home != r.Home && (!filepath.IsAbs(home) || exists(home)) {
 		return hint.With(fmt.Errorf("%s already has a remote named %s", r.Repository, r.Name()),
 			"choose another --name, or run: %s", plaintext.ShellWords("git", "-C", string(r.Repository), "remote", "remove", r.Name()))
 	}

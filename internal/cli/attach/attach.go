@@ -39,6 +39,8 @@ type Options struct {
 	Dial func(context.Context) (io.ReadWriteCloser, error)
 	// Patience is how long to wait for a daemon that has gone.
 	Patience time.Duration
+	// Shared says that the daemon is not the user's to start.
+	Shared bool
 	// Stdin is nil if the process takes no input.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
@@ -153,6 +155,10 @@ func (a *attachment) onSignal(signal syscall.Signal) {
 func (a *attachment) dial(ctx context.Context) (io.ReadWriteCloser, error) {
 	defer a.waiting.Store(false)
 	deadline := time.Now().Add(a.Patience)
+	meanwhile, afterwards := "start it with `sbx daemon start -d`, or ", "start it with: sbx daemon start -d"
+	if a.Shared {
+		meanwhile, afterwards = "", "once `sbx ls` answers, run the command again"
+	}
 	for attempt := 0; ; attempt++ {
 		conn, err := a.Dial(ctx)
 		if !errors.Is(err, ErrDaemonAway) {
@@ -164,10 +170,10 @@ func (a *attachment) dial(ctx context.Context) (io.ReadWriteCloser, error) {
 		a.waiting.Store(true)
 		if time.Now().After(deadline) {
 			return nil, hint.With(fmt.Errorf("the daemon did not come back within %.0f seconds; the program may still be running in the sandbox", a.Patience.Seconds()),
-				"start it with: sbx daemon start -d")
+				"%s", afterwards)
 		}
 		if attempt == quickRetries {
-			a.say(fmt.Sprintf("The daemon has stopped. Waiting up to %.0f seconds for it; start it with `sbx daemon start -d`, or press Ctrl-C to give up.", a.Patience.Seconds()))
+			a.say(fmt.Sprintf("The daemon has stopped. Waiting up to %.0f seconds for it; %spress Ctrl-C to give up.", a.Patience.Seconds(), meanwhile))
 		}
 		select {
 		case <-ctx.Done():

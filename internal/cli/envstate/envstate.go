@@ -22,7 +22,11 @@ const (
 )
 
 // Store is the records of one home. A damaged one counts as missing, which approves nothing.
-type Store struct{ Home home.Home }
+type Store struct {
+	Home home.Home
+	// Daemon is the URL of a shared daemon, whose sandboxes may have the names of the home's own.
+	Daemon string
+}
 
 type approvals struct {
 	Version int      `json:"version"`
@@ -41,6 +45,13 @@ type Origin struct {
 
 func (s Store) path(kind, key string) string {
 	return filepath.Join(s.Home.EnvironmentsFolder(), fmt.Sprintf("%s-%.16x.json", kind, sha256.Sum256([]byte(key))))
+}
+
+func (s Store) originPath(name string) string {
+	if s.Daemon != "" {
+		name = s.Daemon + "/" + name
+	}
+	return s.path("sandbox", name)
 }
 
 // IsApproved reports whether the user has approved this plan of the project.
@@ -62,7 +73,7 @@ func (s Store) Approve(project string, digests ...string) error {
 
 // Origin returns nil for a sandbox that no environment made.
 func (s Store) Origin(name, id string) (*Origin, error) {
-	origin, err := read[Origin](s.path("sandbox", name))
+	origin, err := read[Origin](s.originPath(name))
 	if err != nil || origin.SandboxID != id {
 		return nil, err
 	}
@@ -72,11 +83,11 @@ func (s Store) Origin(name, id string) (*Origin, error) {
 // SetOrigin replaces the record of any earlier sandbox with that name.
 func (s Store) SetOrigin(name string, origin Origin) error {
 	origin.Version = formatVersion
-	return s.write(s.path("sandbox", name), origin)
+	return s.write(s.originPath(name), origin)
 }
 
 // DropOrigin cannot fail, since a record that stays matches no other sandbox.
-func (s Store) DropOrigin(name string) { _ = os.Remove(s.path("sandbox", name)) }
+func (s Store) DropOrigin(name string) { _ = os.Remove(s.originPath(name)) }
 
 func read[T any](path string) (value T, err error) {
 	data, err := atomicfile.Read(path)
