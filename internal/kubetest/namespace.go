@@ -1,7 +1,6 @@
 package kubetest
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -150,16 +149,4 @@ func (c *Cluster) ask(path string, answer any, spec map[string]any) error {
 		return fmt.Errorf("%w: %s", err, body)
 	}
 	return json.Unmarshal(body, answer)
-}
-
-// Requests counts the API requests so far of a namespace's service accounts.
-func (c *Cluster) Requests(namespace string) int {
-	if c.Real {
-		panic("kubetest: a real cluster's audit log cannot be read")
-	}
-	log, err := os.ReadFile(c.path("audit.log"))
-	if err != nil {
-		panic(err)
-	}
-	return bytes.Count(log, []byte(`"user":{"username":"system:serviceaccount:`+namespace+`:`))
 }

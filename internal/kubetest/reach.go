@@ -40,6 +40,16 @@ func (c *Cluster) Forward(t testing.TB, address string) string {
 	return l.Addr().String()
 }
 
+// Listen opens another port beside that server's, until the test ends.
+func (c *Cluster) Listen(t testing.TB) (l net.Listener) {
+	t.Helper()
+	if err := c.standIn(t).network.inside(func() (err error) { l, err = net.Listen("tcp4", outsideIP+":0"); return err }); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = l.Close() })
+	return l
+}
+
 // servePods starts the two servers that pods can reach.
 func (c *Cluster) servePods() error {
 	for address, serve := range map[string]func(net.Conn){
