@@ -9,6 +9,10 @@ GUEST_ARCHS ?=
 # What `make dist` packages, and the guests in each package.
 DIST_TARGETS ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 DIST_GUEST_ARCHS ?= amd64 arm64
+# What `make image` builds, for which nodes, and on what.
+IMAGE ?= sbx:latest
+IMAGE_ARCH ?= $(shell $(GO) env GOARCH)
+IMAGE_BASE ?=
 TEST_FLAGS ?=
 BENCH_FLAGS ?=
 
@@ -22,7 +26,7 @@ ldflags = -s -w -X $(module)/internal/version.Version=$(VERSION) -X $(module)/in
 prefix = $(DESTDIR)$(if $(filter ~ ~/%,$(firstword $(PREFIX))),$(HOME)$(patsubst ~%,%,$(PREFIX)),$(PREFIX))
 completions := bash-completion/completions/sbx zsh/site-functions/_sbx fish/vendor_completions.d/sbx.fish
 
-.PHONY: build guests helpers share install uninstall dist run test faults lint typecheck docs bench clean help
+.PHONY: build guests helpers share install uninstall dist image run test faults lint typecheck docs bench clean help
 
 # Go knows what has changed, and links nothing that has not.
 build: guests helpers ## Build bin/sbx, with its guest and helpers inside
@@ -60,6 +64,12 @@ uninstall: share ## Remove what `make install` put in PREFIX; sandboxes and stat
 dist: share ## Build tarballs and .deb packages in dist/, publishing nothing
 	@$(MAKE) --no-print-directory guests GUEST_ARCHS='$(DIST_GUEST_ARCHS)'
 	@DIST_VERSION='$(VERSION)' DIST_LDFLAGS='$(ldflags)' scripts/dist.sh $(DIST_TARGETS)
+
+image: ## Build the image IMAGE for the Helm chart, publishing nothing
+	@$(MAKE) --no-print-directory guests helpers GUEST_ARCHS='$(DIST_GUEST_ARCHS)' helper_targets=linux_$(IMAGE_ARCH)
+	@GOOS=linux GOARCH=$(IMAGE_ARCH) $(go_build) -tags embedguest -o bin/image/sbx -ldflags '$(ldflags)' ./cmd/sbx
+	@chmod 0755 bin/image/sbx
+	@docker build --platform linux/$(IMAGE_ARCH) $(IMAGE_BASE:%=--build-arg BASE=%) --tag '$(IMAGE)' --file charts/Dockerfile bin/image
 
 run: build ## Run Claude Code in a sandbox, starting a Docker engine if need be
 	@scripts/run.sh
