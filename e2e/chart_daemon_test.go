@@ -102,11 +102,14 @@ func TestChartSufficesForTheDaemonsWork(t *testing.T) {
 	contains(t, r.inDaemon("sbx policy ls --wide; sbx secret ls; sbx settings get api.maxUploadMB"),
 		"balanced", "dropped.test", "/it's/$HOME", "paste.test", "DROPPED_KEY", "registry.dropped.test", "proxy-", "2000000")
 	writeFile(t, filepath.Join(u.work, "note"), "sent ")
-	remote.must("create", "shell", ".", "--copy", "--name", "box", "--yes", "--template", shellImage(t), "--pull", "never", "--kit", u.mixin("acme", acmeKit))
+	u.commitProject()
+	remote.must("create", "shell", ".", "--clone", "--name", "box", "--yes", "--template", shellImage(t), "--pull", "never", "--kit", u.mixin("acme", acmeKit))
 	equal(t, "the service's answer", remote.sh("box", callAcme), "the real key came: true")
 	placeholder := remote.sh("box", `echo "$KEPT_KEY"`)
 	remote.must("cp", "note", "box:/tmp/note")
-	remote.sh("box", "cat /tmp/note >>note")
+	remote.sh("box", "cat /tmp/note >>note; git commit -qam more")
+	fetch := fmt.Sprintf("SBX_HOST=%s SBX_API_KEY=%s SBX_CA_FILE=%s git fetch -q sandbox-box", remote.variable("SBX_HOST"), key, authority)
+	equal(t, "the commit fetched", u.onHost(fetch+"; git log -1 --format=%s sandbox-box/main"), "more")
 	equal(t, "the sandboxes' pods", r.count(sandboxes, "pods"), 1)
 	seen := remote.sh("box", "env") + r.kubectl("", "logs", "daemon") + r.inDaemon("cat /proc/[0-9]*/cmdline || true") +
 		r.kubectl("", "get", "deployments,services,configmaps,serviceaccounts,pods,events", "-o", "json") +
