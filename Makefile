@@ -26,7 +26,7 @@ ldflags = -s -w -X $(module)/internal/version.Version=$(VERSION) -X $(module)/in
 prefix = $(DESTDIR)$(if $(filter ~ ~/%,$(firstword $(PREFIX))),$(HOME)$(patsubst ~%,%,$(PREFIX)),$(PREFIX))
 completions := bash-completion/completions/sbx zsh/site-functions/_sbx fish/vendor_completions.d/sbx.fish
 
-.PHONY: build guests helpers share install uninstall dist image run test faults lint typecheck docs bench clean help
+.PHONY: build guests helpers share install uninstall dist image run test faults conformance lint typecheck docs bench clean help
 
 # Go knows what has changed, and links nothing that has not.
 build: guests helpers ## Build bin/sbx, with its guest and helpers inside
@@ -81,6 +81,13 @@ test: ## Set up what the tests need, then run them all with the race detector
 faults: ## Kill the CLI and the daemon at every step; make test takes a sample
 	@SBX_FAULTS=all scripts/with-test-setup.sh $(GO) test -vet=off -count=1 -timeout 40m -parallel=4 -run '^TestFault' $(TEST_FLAGS) ./e2e
 
+# The cluster must be named: the current context may be one that matters.
+conformance: ## Run the back ends' suite on the cluster in SBX_TEST_KUBECONFIG
+	@file="$$SBX_TEST_KUBECONFIG"; case $$file in "~/"*) file=$$HOME/$${file#??};; esac; \
+	[ -f "$$file" ] || { echo "Name a kubeconfig file: make conformance SBX_TEST_KUBECONFIG=FILE" >&2; exit 2; }; \
+	SBX_TEST_KUBECONFIG=$$(realpath "$$file") SBX_TEST_REQUIRE=1 CGO_ENABLED=0 \
+		$(GO) test -trimpath -vet=off -count=1 -timeout 60m -v -run '^TestConformance$$/^kubernetes$$' $(TEST_FLAGS) ./e2e
+
 lint: ## Run golangci-lint
 	@scripts/lint.sh
 
@@ -97,4 +104,4 @@ clean: ## Delete what make built
 	rm -rf bin dist $(embedded)
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile

@@ -2,7 +2,10 @@ package e2e
 
 import (
 	"cmp"
+	"encoding/json"
+	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -78,6 +81,18 @@ func (b *backend) in(t *testing.T) *backend {
 
 func (b *backend) creation(name string, args ...string) []string {
 	return slices.Concat([]string{"create", "shell", "--name", name}, args, b.flags)
+}
+
+// declaration writes an environment file with this manifest, and returns the command that creates it.
+func (b *backend) declaration(name, manifest string) []string {
+	options := map[string]string{}
+	for pair := range slices.Chunk(b.flags, 2) {
+		options[map[string]string{"--template": "template", "--pull": "pullPolicy"}[pair[0]]] = pair[1]
+	}
+	encoded, _ := json.Marshal(options)
+	folder := filepath.Join(b.home, name)
+	writeFile(b.t, filepath.Join(folder, "sbxenv.yaml"), fmt.Sprintf(`{schemaVersion: "1", agent: shell, name: %s, sandboxOptions: %s, manifest: %s}`, name, encoded, manifest))
+	return []string{"env", "create", folder, "--yes"}
 }
 
 func (b *backend) kubectl(args ...string) string {

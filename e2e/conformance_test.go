@@ -38,6 +38,8 @@ func TestConformance(t *testing.T) {
 				{"stop and start", conformance.stopAndStart},
 				{"changes of kits", conformance.changes},
 				{"snapshots", conformance.snapshots},
+				{"a manifest", conformance.manifest},
+				{"refusals", conformance.refusals},
 				{"failed creation", conformance.failedCreation},
 				{"removal", conformance.removal},
 			} {
@@ -195,6 +197,16 @@ func (c conformance) snapshots() {
 	c.sh("other", "echo changed | sudo tee /top work new")
 	c.must("snapshot", "restore", "other", "saved", "--force")
 	equal(c.t, "after a restoring", c.sh("other", "test ! -e new; cat /top work"), "saved\nsaved")
+}
+
+func (c conformance) manifest() {
+	writeFile(c.t, filepath.Join(c.home, "bucket/object"), "stored")
+	c.must(c.declaration("declared", `{entries: {notes/todo: {content: todo, owner: builder}}, users: [builder],
+mounts: [{source: "file://../bucket", path: /bucket, readOnly: false}]}`)...)
+	equal(c.t, "an entry and an object", c.sh("declared", "stat -c %U notes/todo; cat notes/todo /bucket/object; echo new >/bucket/added"), "builder\ntodostored")
+	c.must("sync", "declared", "--yes")
+	equal(c.t, "what was synced", readFile(c.t, filepath.Join(c.home, "bucket/added")), "new\n")
+	c.must("rm", "--force", "declared")
 }
 
 func (c conformance) failedCreation() {

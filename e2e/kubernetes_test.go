@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -40,6 +41,23 @@ func (b *backend) apply(manifest string) {
 func (b *backend) emptied() {
 	b.t.Helper()
 	eventually(b.t, "the namespace to be empty", func() bool { return b.kubectl("get", "pods,pvc,networkpolicies", "-o", "name") == "" })
+}
+
+// helperProcess returns the only child of the user's daemon.
+func (b *backend) helperProcess() *os.Process {
+	b.t.Helper()
+	daemon := decode[struct{ PID int }](b.t, b.must("daemon", "status", "--json")).PID
+	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", daemon))
+	var children string
+	for _, list := range lists {
+		text, _ := os.ReadFile(list) // its thread may have ended
+		children += string(text)
+	}
+	pid, err := strconv.Atoi(strings.TrimSpace(children))
+	check(b.t, err)
+	process, err := os.FindProcess(pid)
+	check(b.t, err)
+	return process
 }
 
 func onStandInNode(t *testing.T) *backend {
@@ -118,6 +136,10 @@ func TestPodOutlastsBrokenStreamsAndItsFilesAnEviction(t *testing.T) {
 		fmt.Fprintln(&want, i+1)
 	}
 	equal(t, "digest of the output", sha256.Sum256(output.Bytes()), sha256.Sum256(want.Bytes()))
+
+	helper := b.helperProcess()
+	check(t, helper.Kill())
+	eventually(t, "a new helper", func() bool { return b.run("exec", "box", "true").code == 0 && b.helperProcess().Pid != helper.Pid })
 
 	b.sh("box", "echo later | sudo tee /later")
 	b.cluster.Evict(t, b.namespace, b.pod().Name, "The node was low on resource: memory.\x1b[2J")

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 )
@@ -21,6 +22,8 @@ type bench struct {
 	ctx                       context.Context
 	scratch, state, workspace string
 	missed                    error
+	// environment goes with each command, and creation with each new sandbox.
+	environment, creation []string
 }
 
 func measureGroup(ctx context.Context, o options, g group) (err error) {
@@ -54,7 +57,7 @@ func (b *bench) shrunk(full int) int { return max(full/b.shrink, 1) }
 
 func (b *bench) command(program string, args ...string) *exec.Cmd {
 	command := exec.CommandContext(b.ctx, program, args...)
-	command.Env = append(os.Environ(), "SBX_HOME="+b.state, "SBX_TEMPLATE_SOURCE=local")
+	command.Env = slices.Concat(os.Environ(), []string{"SBX_HOME=" + b.state, "SBX_TEMPLATE_SOURCE=local"}, b.environment)
 	command.Dir = b.workspace
 	command.Cancel = func() error { return command.Process.Signal(syscall.SIGTERM) }
 	return command
@@ -70,7 +73,7 @@ func (b *bench) do(args ...string) error {
 }
 
 func (b *bench) create(name string, flags ...string) error {
-	return b.do(append([]string{"create", "shell", b.workspace, "--name", name, "--pull", "never"}, flags...)...)
+	return b.do(slices.Concat([]string{"create", "shell", b.workspace, "--name", name, "--pull", "never"}, b.creation, flags)...)
 }
 
 type listed struct{ ID, Name, Status string }

@@ -34,6 +34,7 @@ var groups = []group{
 	{"memory", true, measureMemory},
 	{"snapshot", true, measureSnapshots},
 	{"scale", true, measureScale},
+	{"cluster", true, measureCluster},
 	{"sessions", true, measureSessions},
 	{"kits", false, measureKits},
 }

@@ -40,7 +40,11 @@ func (c *Cluster) Namespace(t testing.TB) string {
 	t.Helper()
 	ctx := context.Background()
 	namespaces := kubeapi.Kind[corev1.Namespace, corev1.NamespaceList](c.api, c.api.Core, "namespaces", "")
-	made, err := namespaces.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "sbx-test-"}}, metav1.CreateOptions{})
+	wanted := metav1.ObjectMeta{GenerateName: "sbx-test-"}
+	if c.Real { // whose default may be stricter
+		wanted.Labels = map[string]string{"pod-security.kubernetes.io/enforce": "privileged"}
+	}
+	made, err := namespaces.Create(ctx, &corev1.Namespace{ObjectMeta: wanted}, metav1.CreateOptions{})
 	if err != nil {
 		t.Fatal(err)
 	}
