@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sbx/sbx/internal/audit"
+	"github.com/sbx/sbx/internal/egresslog"
 	"github.com/sbx/sbx/internal/home"
 	"github.com/sbx/sbx/proxy"
 )
@@ -90,7 +90,7 @@ func (b *bench) fillLog(sandboxes []listed, records int) error {
 	if err := errors.Join(b.do("settings", "set", "log.retentionRecords", fmt.Sprint(records)), b.do("daemon", "stop")); err != nil {
 		return err
 	}
-	log, err := audit.Open(b.ctx, home.Home{Folder: b.state}.AuditDatabase(), func() int { return records })
+	log, err := egresslog.Open(b.ctx, home.Home{Folder: b.state}.EgressDatabase(), func() int { return records })
 	if err != nil {
 		return err
 	}

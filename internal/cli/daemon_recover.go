@@ -60,7 +60,7 @@ func findDamage(ctx context.Context, h home.Home) (state bool, logs []string, er
 		return errors.Is(verdict, database.ErrDamaged)
 	}
 	state = damaged(store.Verify(ctx, h.StateDatabase()))
-	for _, path := range []string{h.AuditDatabase(), timeline.Database(h.TimelineFolder())} {
+	for _, path := range []string{h.EgressDatabase(), timeline.Database(h.TimelineFolder())} {
 		if damaged(database.Verify(ctx, path)) {
 			logs = append(logs, path)
 		}

@@ -13,7 +13,7 @@ const gatewayPatience = 40 * time.Second
 
 // closeGateway returns even if the log or the guest is stuck.
 func (d *daemon) closeGateway(e *entry) {
-	defer d.audit.Hurry(e.id)()
+	defer d.egressLog.Hurry(e.id)()
 	defer e.mcp.Close()
 	if !patience.Within(gatewayPatience, func() { _ = e.gateway.Close() }) {
 		d.log.Warn("some of the sandbox's connections will not close", "sandbox", e.name)

@@ -19,7 +19,7 @@ import (
 
 	"github.com/sbx/sbx/internal/artifact"
 	"github.com/sbx/sbx/internal/atomicfile"
-	"github.com/sbx/sbx/internal/audit"
+	"github.com/sbx/sbx/internal/egresslog"
 	"github.com/sbx/sbx/internal/home"
 	"github.com/sbx/sbx/internal/mcpgateway"
 	"github.com/sbx/sbx/internal/settings"
@@ -61,17 +61,17 @@ type daemon struct {
 	// background is for work that no request waits for.
 	background sync.WaitGroup
 
-	store    *store.Store
-	settings *settings.Watcher
-	secrets  *secret.Store
-	bindings *secret.Bindings
-	audit    *audit.Log
-	timeline *timeline.Log
-	rules    *ruleBook
-	network  *network
-	proxy    *proxy.Proxy
-	proxyCA  []byte
-	backends *backends
+	store     *store.Store
+	settings  *settings.Watcher
+	secrets   *secret.Store
+	bindings  *secret.Bindings
+	egressLog *egresslog.Log
+	timeline  *timeline.Log
+	rules     *ruleBook
+	network   *network
+	proxy     *proxy.Proxy
+	proxyCA   []byte
+	backends  *backends
 
 	snapshots *snapshot.Store
 	artifacts *artifact.Store
@@ -150,12 +150,12 @@ func (d *daemon) run(ctx context.Context) (err error) {
 	defer lastCopy()
 	defer d.openTimeline()()
 	retention := func() int { return setting(d, (*settings.Settings).Int, settings.LogRetentionRecords) }
-	if d.audit, err = audit.Open(ctx, d.home.AuditDatabase(), retention); err != nil {
+	if d.egressLog, err = egresslog.Open(ctx, d.home.EgressDatabase(), retention); err != nil {
 		return err
 	}
-	defer d.audit.Close()
-	d.audit.Observe(d.auditRequests)
-	context.AfterFunc(ctx, func() { d.audit.Hurry("") })
+	defer d.egressLog.Close()
+	d.egressLog.Observe(d.auditRequests)
+	context.AfterFunc(ctx, func() { d.egressLog.Hurry("") })
 	if err := d.assemble(ctx); err != nil {
 		return err
 	}

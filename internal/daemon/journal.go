@@ -48,7 +48,7 @@ func (d *daemon) openSandbox(e *entry, config sandbox.Config) (err error) {
 		Supply:         func() (sandbox.Supply, error) { return d.supply(e) },
 		CredentialFile: func(c kit.Credential, current []byte) ([]byte, bool, error) { return d.credentialFile(e, c, current) },
 		BlockedHosts: func(ctx context.Context, since time.Time) []string {
-			hosts, err := d.audit.BlockedHosts(ctx, e.id, since)
+			hosts, err := d.egressLog.BlockedHosts(ctx, e.id, since)
 			if err != nil {
 				d.log.Warn("cannot list blocked hosts", "sandbox", e.name, "error", err)
 			}

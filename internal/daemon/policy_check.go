@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/sbx/sbx/internal/api"
-	"github.com/sbx/sbx/internal/audit"
+	"github.com/sbx/sbx/internal/egresslog"
 	"github.com/sbx/sbx/policy"
 	"github.com/sbx/sbx/proxy"
 )
@@ -80,7 +80,7 @@ func (d *daemon) suggest(r *http.Request) (api.Suggestion, error) {
 	if err != nil {
 		return api.Suggestion{}, err
 	}
-	rows, err := d.audit.Summary(r.Context(), audit.Filter{SandboxID: e.id})
+	rows, err := d.egressLog.Summary(r.Context(), egresslog.Filter{SandboxID: e.id})
 	if err != nil {
 		return api.Suggestion{}, err
 	}

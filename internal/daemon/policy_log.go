@@ -8,21 +8,21 @@ import (
 	"time"
 
 	"github.com/sbx/sbx/internal/api"
-	"github.com/sbx/sbx/internal/audit"
+	"github.com/sbx/sbx/internal/egresslog"
 	"github.com/sbx/sbx/policy"
 	"github.com/sbx/sbx/proxy"
 )
 
 // recordEgress runs before a blocked client gets its answer, which may point to the approval.
 func (d *daemon) recordEgress(record proxy.Record) {
-	d.audit.Add(record)
+	d.egressLog.Add(record)
 	d.proxyLog.Debug("egress", "sandbox", record.Sandbox, "host", record.Host, "port", record.Port, "allowed", record.Allowed, "rule", record.Rule)
 	if record.DenyKind == policy.KindUnmatched {
 		d.askAboutEgress(record)
 	}
 }
 
-func (d *daemon) logFilter(r *http.Request) (filter audit.Filter, err error) {
+func (d *daemon) logFilter(r *http.Request) (filter egresslog.Filter, err error) {
 	name := r.URL.Query().Get("sandbox")
 	if filter.Limit, err = strconv.Atoi(cmp.Or(r.URL.Query().Get("limit"), "0")); err != nil || filter.Limit < 0 {
 		return filter, refuse(api.CodeInvalid, "", "the limit must be a whole number, 0 or more")
@@ -33,7 +33,7 @@ func (d *daemon) logFilter(r *http.Request) (filter audit.Filter, err error) {
 		return filter, nil
 	}
 	// The log outlives its sandbox.
-	if filter.SandboxID, err = d.audit.FindSandbox(r.Context(), name); err == nil && filter.SandboxID == "" {
+	if filter.SandboxID, err = d.egressLog.FindSandbox(r.Context(), name); err == nil && filter.SandboxID == "" {
 		err = missing
 	}
 	return filter, err
@@ -44,7 +44,7 @@ func (d *daemon) policyLog(r *http.Request) (api.PolicyLog, error) {
 	if err != nil {
 		return api.PolicyLog{}, err
 	}
-	rows, err := d.audit.Summary(r.Context(), filter)
+	rows, err := d.egressLog.Summary(r.Context(), filter)
 	log := api.PolicyLog{UpdatedAt: time.Now().UTC(), Allowed: []api.HostLog{}, Blocked: []api.HostLog{}}
 	for _, row := range rows {
 		table := &log.Blocked
@@ -67,7 +67,7 @@ func (d *daemon) logRecords(r *http.Request) ([]api.LogRecord, error) {
 	if filter.Limit = cmp.Or(filter.Limit, api.MaxLogRecords); filter.Limit > api.MaxLogRecords {
 		return nil, refuse(api.CodeInvalid, "add --follow, which has no such limit", "one listing holds at most %d records", api.MaxLogRecords)
 	}
-	stored, err := d.audit.Records(r.Context(), filter)
+	stored, err := d.egressLog.Records(r.Context(), filter)
 	records := make([]api.LogRecord, len(stored))
 	for i, record := range stored {
 		records[i] = *logRecord(record)
@@ -76,10 +76,10 @@ func (d *daemon) logRecords(r *http.Request) ([]api.LogRecord, error) {
 }
 
 func (d *daemon) followLog(w http.ResponseWriter, r *http.Request) {
-	var follower *audit.Follower
+	var follower *egresslog.Follower
 	filter, err := d.logFilter(r)
 	if err == nil {
-		follower, err = d.audit.Follow(r.Context(), filter)
+		follower, err = d.egressLog.Follow(r.Context(), filter)
 	}
 	if err != nil {
 		writeError(w, err)

@@ -57,7 +57,7 @@ func (d *daemon) feedAudit(r *http.Request, send func(timeline.Record) error) er
 	}
 	query, follow := timeline.Query{Sandbox: given.Get("sandbox"), Since: since, After: after, Tail: tail}, given.Get("follow") == "true"
 	// What is stored is still shown when the rest cannot be.
-	unwritten := cmp.Or(d.audit.Flush(), d.timeline.Flush())
+	unwritten := cmp.Or(d.egressLog.Flush(), d.timeline.Flush())
 	if !follow {
 		if err := d.checkAudited(ctx, query.Sandbox); err != nil {
 			return cmp.Or(unwritten, err)
@@ -95,6 +95,6 @@ func (d *daemon) verifyAudit(r *http.Request) (timeline.Verdict, error) {
 	if _, err := hex.DecodeString(head); err != nil || head != "" && len(head) != 64 {
 		return timeline.Verdict{}, refuse(api.CodeInvalid, "give the 64 hexadecimal digits that `sbx audit verify` printed", "head: %.80q is not a record's hash", head)
 	}
-	_ = d.audit.Flush() // the chain can be checked without the latest requests
+	_ = d.egressLog.Flush() // the chain can be checked without the latest requests
 	return d.timeline.Verify(r.Context(), head)
 }

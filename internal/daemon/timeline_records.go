@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/sbx/sbx/internal/api"
-	"github.com/sbx/sbx/internal/audit"
+	"github.com/sbx/sbx/internal/egresslog"
 	"github.com/sbx/sbx/internal/event"
 	"github.com/sbx/sbx/internal/plaintext"
 	"github.com/sbx/sbx/internal/store"
@@ -128,7 +128,7 @@ func (d *daemon) auditProcess(ctx context.Context, e *entry, request api.Process
 }
 
 // auditRequests is called by the egress log's writer, so no request waits for it.
-func (d *daemon) auditRequests(counted audit.HostSummary) {
+func (d *daemon) auditRequests(counted egresslog.HostSummary) {
 	record := timeline.Record{
 		Time: counted.FirstSeen, Actor: "sandbox", Sandbox: counted.Sandbox, SandboxID: counted.SandboxID, Kind: timeline.Request,
 		Action: "denied", Subject: counted.Host, Detail: cmp.Or(labelled("rule", counted.Rule), counted.Reason), Count: counted.Count,

@@ -75,7 +75,7 @@ func checkState(ctx context.Context, c *Check, h home.Home) bool {
 		c.failed(err, "make room on that disk, or set SBX_HOME to a folder that you can write to")
 	}
 	for _, err := range []error{
-		store.Verify(ctx, h.StateDatabase()), database.Verify(ctx, h.AuditDatabase()), database.Verify(ctx, timeline.Database(h.TimelineFolder())),
+		store.Verify(ctx, h.StateDatabase()), database.Verify(ctx, h.EgressDatabase()), database.Verify(ctx, timeline.Database(h.TimelineFolder())),
 		memory.Verify(ctx, h.MemoryDatabase()), usage.Verify(ctx, h.UsageDatabase()), managed.Verify(ctx, h.AgentsFolder()),
 	} {
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {

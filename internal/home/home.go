@@ -118,8 +118,8 @@ func (h Home) DaemonLog() string { return h.path("daemon.log") }
 // StateDatabase holds sandboxes and rules.
 func (h Home) StateDatabase() string { return h.path("state.db") }
 
-// AuditDatabase holds the egress log.
-func (h Home) AuditDatabase() string { return h.path("audit.db") }
+// EgressDatabase holds the egress log.
+func (h Home) EgressDatabase() string { return h.path("audit.db") }
 
 // TimelineFolder holds the audit timeline.
 func (h Home) TimelineFolder() string { return h.path("timeline") }

@@ -1,4 +1,4 @@
-package audit
+package egresslog
 
 // Times are Unix nanoseconds. records.sequence only grows, so that retention deletes ranges.
 // records.revision grows with each write, updates included, so that a follower needs one number.

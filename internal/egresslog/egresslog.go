@@ -1,6 +1,6 @@
-// Package audit keeps the egress log: one record for each request or connection
+// Package egresslog keeps the egress log: one record for each request or connection
 // that the proxy decided on, and a running count for each host.
-package audit
+package egresslog
 
 import (
 	"context"
