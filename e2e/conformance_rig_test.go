@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -20,6 +19,8 @@ type backend struct {
 	name string
 	// flags go with each creation.
 	flags []string
+	// small is an image with little but busybox.
+	small string
 	// cluster and namespace are set for Kubernetes.
 	cluster   *kubetest.Cluster
 	namespace string
@@ -30,7 +31,8 @@ func newBackend(t *testing.T, name string) *backend {
 	if name == "kubernetes" {
 		return newClusterUser(t)
 	}
-	b := &backend{user: newUser(t), name: name}
+	small, _ := tinyImage(t)
+	b := &backend{user: newUser(t), name: name, small: small}
 	b.must("settings", "set", "backend", name)
 	return b
 }
@@ -49,7 +51,8 @@ func newClusterUser(t *testing.T) *backend {
 	b.user = newUserOf(t, os.Getuid(), "unix:///nonexistent/docker.sock")
 	b.env = append(b.env, "KUBECONFIG="+b.cluster.Kubeconfig(t, b.namespace))
 	b.must("settings", "set", "backend", b.name)
-	b.must("settings", "set", "kubernetes.initImage", b.cluster.InitImage(t))
+	b.small = b.cluster.InitImage(t)
+	b.must("settings", "set", "kubernetes.initImage", b.small)
 	return b
 }
 
@@ -85,13 +88,12 @@ func (b *backend) creation(name string, args ...string) []string {
 
 // declaration writes an environment file with this manifest, and returns the command that creates it.
 func (b *backend) declaration(name, manifest string) []string {
-	options := map[string]string{}
-	for pair := range slices.Chunk(b.flags, 2) {
-		options[map[string]string{"--template": "template", "--pull": "pullPolicy"}[pair[0]]] = pair[1]
+	options := fmt.Sprintf("{template: %q, pullPolicy: never}", b.small)
+	if b.cluster != nil && b.cluster.Real {
+		options = fmt.Sprintf("{template: %q}", b.small)
 	}
-	encoded, _ := json.Marshal(options)
 	folder := filepath.Join(b.home, name)
-	writeFile(b.t, filepath.Join(folder, "sbxenv.yaml"), fmt.Sprintf(`{schemaVersion: "1", agent: shell, name: %s, sandboxOptions: %s, manifest: %s}`, name, encoded, manifest))
+	writeFile(b.t, filepath.Join(folder, "sbxenv.yaml"), fmt.Sprintf(`{schemaVersion: "1", agent: shell, name: %s, sandboxOptions: %s, manifest: %s}`, name, options, manifest))
 	return []string{"env", "create", folder, "--yes"}
 }
 

@@ -37,8 +37,8 @@ func TestConformance(t *testing.T) {
 				{"without the daemon", conformance.withoutDaemon},
 				{"stop and start", conformance.stopAndStart},
 				{"changes of kits", conformance.changes},
-				{"snapshots", conformance.snapshots},
 				{"a manifest", conformance.manifest},
+				{"snapshots", conformance.snapshots},
 				{"refusals", conformance.refusals},
 				{"failed creation", conformance.failedCreation},
 				{"removal", conformance.removal},
@@ -191,22 +191,23 @@ func (c conformance) changes() {
 	equal(c.t, "after recreate", c.sh("other", "test ! -e /top; cat work"), "kept")
 }
 
-func (c conformance) snapshots() {
-	c.sh("other", "echo saved | sudo tee /top work")
-	c.must("snapshot", "create", "other", "saved")
-	c.sh("other", "echo changed | sudo tee /top work new")
-	c.must("snapshot", "restore", "other", "saved", "--force")
-	equal(c.t, "after a restoring", c.sh("other", "test ! -e new; cat /top work"), "saved\nsaved")
-}
-
+// manifest makes a third sandbox, of a small image, since a snapshot reads every file.
 func (c conformance) manifest() {
 	writeFile(c.t, filepath.Join(c.home, "bucket/object"), "stored")
-	c.must(c.declaration("declared", `{entries: {notes/todo: {content: todo, owner: builder}}, users: [builder],
+	c.must(c.declaration("small", `{entries: {notes/todo: {content: todo, owner: builder}}, users: [builder],
 mounts: [{source: "file://../bucket", path: /bucket, readOnly: false}]}`)...)
-	equal(c.t, "an entry and an object", c.sh("declared", "stat -c %U notes/todo; cat notes/todo /bucket/object; echo new >/bucket/added"), "builder\ntodostored")
-	c.must("sync", "declared", "--yes")
+	equal(c.t, "an entry and an object", c.sh("small", "stat -c %U notes/todo; cat notes/todo /bucket/object; echo new >/bucket/added"), "builder\ntodostored")
+	c.must("sync", "small", "--yes")
 	equal(c.t, "what was synced", readFile(c.t, filepath.Join(c.home, "bucket/added")), "new\n")
-	c.must("rm", "--force", "declared")
+}
+
+func (c conformance) snapshots() {
+	defer c.must("rm", "--force", "small")
+	c.asRoot("small", "echo saved | tee /top work")
+	c.must("snapshot", "create", "small", "saved")
+	c.asRoot("small", "echo changed | tee /top work new")
+	c.must("snapshot", "restore", "small", "saved", "--force")
+	equal(c.t, "after a restoring", c.sh("small", "test ! -e new; cat /top work"), "saved\nsaved")
 }
 
 func (c conformance) failedCreation() {

@@ -84,8 +84,11 @@ func goBuild(files map[string]string, args ...string) error {
 	if err := os.WriteFile(overlay, replacements, 0o644); err != nil {
 		return err
 	}
-	race := slices.Contains(args, "-race")
-	build := exec.Command("go", append([]string{"build", "-buildvcs=false", "-overlay", overlay, fmt.Sprint("-trimpath=", !race)}, args...)...)
+	race, program := slices.Contains(args, "-race"), "go"
+	if race {
+		program = "../scripts/go-race.sh"
+	}
+	build := exec.Command(program, append([]string{"build", "-buildvcs=false", "-overlay", overlay, fmt.Sprint("-trimpath=", !race)}, args...)...)
 	build.Env = os.Environ()
 	if !race {
 		build.Env = append(build.Env, "CGO_ENABLED=0")
