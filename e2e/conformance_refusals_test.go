@@ -33,7 +33,8 @@ func (c conformance) refusals() {
 		"`--runtime`":                                                                 {creation("--runtime", "runsc")},
 		"`--cache`":                                                                   {creation("--cache")},
 		"A read-only bucket mount":                                                    {c.declaration("refused", `{mounts: [{source: "file://../bucket", path: /bucket}]}`)},
-		"`sbx template`":                                                              {{"template", "ls"}, {"template", "save", "other", "refused:1"}},
+		"`sbx template ls`, `load` and `rm`":                                          {{"template", "ls"}},
+		"`sbx template save`":                                                         {{"template", "save", "other", "refused:1"}},
 	}
 	features := c.features()
 	equal(c.t, "rows of the table that are read", len(features) >= len(asking), true)

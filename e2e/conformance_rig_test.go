@@ -94,7 +94,7 @@ func (b *backend) declaration(name, manifest string) []string {
 	}
 	folder := filepath.Join(b.home, name)
 	writeFile(b.t, filepath.Join(folder, "sbxenv.yaml"), fmt.Sprintf(`{schemaVersion: "1", agent: shell, name: %s, sandboxOptions: %s, manifest: %s}`, name, options, manifest))
-	return []string{"env", "create", folder, "--yes"}
+	return []string{"env", "create", folder, "--yes", "--backend", b.name}
 }
 
 func (b *backend) kubectl(args ...string) string {

@@ -112,6 +112,7 @@ func (c conformance) setUpOrder() {
 	equal(c.t, "volumes", c.sh("box", "stat -c %U ~/.history /data; stat -f -c %T /scratch; ls -A /data"), "agent\nagent\ntmpfs")
 	equal(c.t, "a volume starts with the image's files", c.sh("box", "ls -A /etc/skel | grep -c bashrc"), "1")
 	equal(c.t, "the back end", decode[struct{ Backend string }](c.t, c.must("inspect", "box", "--json")).Backend, c.name)
+	equal(c.t, "ls names the back end", strings.Contains(c.must("ls"), " "+c.name+" "), c.name != "docker")
 }
 
 func (c conformance) exec() {

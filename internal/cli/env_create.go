@@ -24,6 +24,7 @@ type envApplyOptions struct {
 	kitArgs            kitargs.Flags
 	lock               envpins.Options
 	clone, copy, force bool
+	backend            string
 }
 
 func (o *envApplyOptions) bindPlan(flags *pflag.FlagSet) {
@@ -37,6 +38,7 @@ func (o *envApplyOptions) bindPlan(flags *pflag.FlagSet) {
 func (o *envApplyOptions) bind(flags *pflag.FlagSet) {
 	o.bindPlan(flags)
 	flags.BoolVar(&o.copy, "copy", false, copyUsage)
+	backendFlag(flags, &o.backend)
 	flags.BoolVar(&o.lock.Update, "update-lock", false, "ignore the lock's pins, and write new ones")
 	bindForce(flags, &o.force, "approve the plan this once, and consent to what the kits ask for")
 }

@@ -52,7 +52,7 @@ func (c *envCreation) create(ctx context.Context, command func(sandboxOptions) e
 // sandboxOptions names no kit and no path: the hooks add them.
 func (c *envCreation) sandboxOptions() sandboxOptions {
 	declared := c.SandboxOptions
-	o := sandboxOptions{name: c.Name, gpu: declared.GPU, publish: c.PortSpecs(), kitArgs: c.options.kitArgs, yes: c.options.force, copy: c.options.copy}
+	o := sandboxOptions{name: c.Name, gpu: declared.GPU, publish: c.PortSpecs(), kitArgs: c.options.kitArgs, yes: c.options.force, copy: c.options.copy, backend: c.options.backend}
 	o.template, o.pull, o.cpus = declared.Template, declared.PullPolicy, float64(declared.CPUs)
 	if declared.Memory != 0 {
 		o.memory = strconv.FormatInt(int64(declared.Memory), 10)

@@ -18,7 +18,7 @@ import (
 const (
 	// startupWait is how long create and start stay to report a failed startup command.
 	startupWait = 2 * time.Second
-	whatRmLoses = "its own files, installed packages, agent history, rules and secrets; workspaces are kept"
+	whatRmLoses = "its own files, installed packages, agent history, rules and secrets, and a clone or copy; your own folders are kept"
 )
 
 type lifecycleOptions struct {

@@ -2,12 +2,14 @@ package cli
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/cli/output"
+	"github.com/sbx/sbx/internal/placement"
 )
 
 type lsOptions struct {
@@ -44,6 +46,12 @@ func runLs(ctx context.Context, a *app, o lsOptions) error {
 	case len(boxes) == 0:
 		return a.result("No sandboxes found. Start one with: sbx run claude")
 	}
+	header := []string{"SANDBOX", "AGENT", "STATUS", "PORTS", "WORKSPACE"}
+	// With Docker alone, the columns are those that scripts for Docker's sbx know.
+	elsewhere := slices.ContainsFunc(boxes, func(box api.Sandbox) bool { return box.Backend != "" && box.Backend != placement.Docker })
+	if elsewhere {
+		header = slices.Insert(header, 3, "BACKEND")
+	}
 	var rows [][]string
 	for _, box := range boxes {
 		if box.Clone && len(box.Workspaces) > 0 {
@@ -51,9 +59,13 @@ func runLs(ctx context.Context, a *app, o lsOptions) error {
 		} else if box.Sent && len(box.Workspaces) > 0 {
 			box.Workspaces[0] += " (copy)"
 		}
-		rows = append(rows, []string{box.Name, box.Agent, box.Status, portList(box.Ports), strings.Join(box.Workspaces, ", ")})
+		row := []string{box.Name, box.Agent, box.Status, portList(box.Ports), strings.Join(box.Workspaces, ", ")}
+		if elsewhere {
+			row = slices.Insert(row, 3, box.Backend)
+		}
+		rows = append(rows, row)
 	}
-	err = output.WriteTable(a.stdout, []string{"SANDBOX", "AGENT", "STATUS", "PORTS", "WORKSPACE"}, rows)
+	err = output.WriteTable(a.stdout, header, rows)
 	for _, box := range boxes {
 		if box.Problem != "" {
 			a.warn("%s: %s", box.Name, box.Problem)

@@ -97,7 +97,7 @@ func (o *sandboxOptions) bind(cmd *cobra.Command) {
 	o.serviceOptions.bind(flags)
 	o.lastingOptions.bind(flags)
 	flags.StringVar(&o.name, "name", "", "the sandbox's `NAME` (default AGENT-FOLDER)")
-	flags.Var(oneOf(&o.backend, placement.Backends()...), "backend", "where the sandbox runs, if not where the setting backend says")
+	backendFlag(flags, &o.backend)
 	flags.StringVar(&o.runtime, "runtime", "", "use this container `RUNTIME` of the engine, such as runsc (gVisor) or kata, or this runtime class")
 	flags.BoolVar(&o.gpu, "gpu", false, "give the sandbox all of the engine's GPUs")
 	flags.BoolVar(&o.cache, "cache", false, "reuse what the same install steps left before, or keep it for next time")
@@ -269,4 +269,8 @@ func (o *order) folder() string {
 		return ""
 	}
 	return o.workspaces[0].Source
+}
+
+func backendFlag(flags *pflag.FlagSet, backend *string) {
+	flags.Var(oneOf(backend, placement.Backends()...), "backend", "where the sandbox runs, if not where the setting backend says")
 }

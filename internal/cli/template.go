@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/cli/output"
+	"github.com/sbx/sbx/internal/hint"
 	"github.com/sbx/sbx/internal/placement"
 	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/sandbox/docker"
@@ -60,7 +62,10 @@ func templateRequest(backend string) (request api.TemplateRequest, err error) {
 		}
 		request.Backend = current.String(settings.Backend)
 	}
-	if request.Backend != placement.Local {
+	switch request.Backend {
+	case placement.Kubernetes:
+		err = hint.With(errors.New("the kubernetes back end stores no images: its nodes pull them"), "for those on this machine, pass --backend docker or --backend local")
+	case placement.Docker:
 		request.Engine, err = docker.Resolve(os.Getenv)
 	}
 	return request, err

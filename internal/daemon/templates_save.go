@@ -36,6 +36,9 @@ func (d *daemon) saveTemplate(r *http.Request, request api.TemplateRequest) (sav
 	if err != nil {
 		return saved, err
 	}
+	if backend := e.snapshot().Target.Name(); backend != placement.Docker {
+		return saved, refuse(api.CodeInvalid, "use `sbx snapshot create`, which works on every back end", "the %s back end cannot save a template", backend)
+	}
 	engine, err := asDocker(e.backend(ctx))
 	if err != nil {
 		return saved, err
