@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 )
@@ -70,8 +69,8 @@ func (c conformance) denyWins() {
 
 func (c conformance) filesAreSafe() {
 	precious, target := filepath.Join(c.home, "precious"), filepath.Join(c.home, "out")
-	writeFile(c.t, filepath.Join(precious, "file"), "mine")
-	check(c.t, os.Mkdir(target, 0o755))
+	c.write(filepath.Join(precious, "file"), "mine")
+	c.write(filepath.Join(target, "neighbour"), "")
 	c.sh("other", fmt.Sprintf("sudo test ! -e %[1]q; mkdir /tmp/first /tmp/second /tmp/second/way; ln -s %[1]q /tmp/first/way; echo theirs | tee uncommitted /tmp/second/way/file", precious))
 	c.run("cp", "other:/tmp/first/.", target) // refused or not, neither may write through the link
 	c.run("cp", "other:/tmp/second/.", target)

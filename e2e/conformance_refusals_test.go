@@ -29,7 +29,7 @@ func (c conformance) refusals() {
 		"`--service`":                                                                 {creation("--service", "db=postgres")},
 		"A kit's Dockerfile":                                                          {{"create", built, "--name", "refused", "--yes"}},
 		"`--gpu`, or a kit's GPU":                                                     {creation("--gpu")},
-		"`--cpus` and `--memory`":                                                     {creation("--cpus", "1"), creation("--memory", "1g")},
+		"`--cpus` and `--memory`, or a kit's limits":                                  {creation("--cpus", "1"), creation("--memory", "1g")},
 		"`--runtime`":                                                                 {creation("--runtime", "runsc")},
 		"`--cache`":                                                                   {creation("--cache")},
 		"A read-only bucket mount":                                                    {c.declaration("refused", `{mounts: [{source: "file://../bucket", path: /bucket}]}`)},

@@ -31,8 +31,14 @@ func newBackend(t *testing.T, name string) *backend {
 	if name == "kubernetes" {
 		return newClusterUser(t)
 	}
-	small, _ := tinyImage(t)
-	b := &backend{user: newUser(t), name: name, small: small}
+	t.Parallel()
+	needTemplate(t, "shell")
+	b, uid := &backend{name: name}, os.Getuid()
+	b.small, _ = tinyImage(t)
+	if name == "local" { // which is meant for those who are not root
+		uid = cmp.Or(uid, localUID)
+	}
+	b.user = newBareUser(t, uid)
 	b.must("settings", "set", "backend", name)
 	return b
 }
@@ -82,6 +88,15 @@ func (b *backend) in(t *testing.T) *backend {
 	return &other
 }
 
+// write gives the user a file, and the folders above it.
+func (b *backend) write(path, content string) {
+	b.t.Helper()
+	writeFile(b.t, path, content)
+	for ; b.credential != nil && path != b.root; path = filepath.Dir(path) {
+		check(b.t, os.Chown(path, int(b.credential.Uid), int(b.credential.Gid)))
+	}
+}
+
 func (b *backend) creation(name string, args ...string) []string {
 	return slices.Concat([]string{"create", "shell", "--name", name}, args, b.flags)
 }
@@ -93,7 +108,7 @@ func (b *backend) declaration(name, manifest string) []string {
 		options = fmt.Sprintf("{template: %q}", b.small)
 	}
 	folder := filepath.Join(b.home, name)
-	writeFile(b.t, filepath.Join(folder, "sbxenv.yaml"), fmt.Sprintf(`{schemaVersion: "1", agent: shell, name: %s, sandboxOptions: %s, manifest: %s}`, name, options, manifest))
+	b.write(filepath.Join(folder, "sbxenv.yaml"), fmt.Sprintf(`{schemaVersion: "1", agent: shell, name: %s, sandboxOptions: %s, manifest: %s}`, name, options, manifest))
 	return []string{"env", "create", folder, "--yes", "--backend", b.name}
 }
 

@@ -94,7 +94,7 @@ func newConformance(b *backend) conformance {
 		"files/home/note", "note", "files/home/bin/tool", "#!/bin/sh\necho tool ran\n", "files/workspace/team.txt", "team")
 	b.must(b.creation("box", ".", "--clone", "--yes", "--kit", stages, "--kit", b.mixin("acme", acmeKit), "--kit", b.mixin("shouting", shoutingKit))...)
 	check(b.t, os.RemoveAll(stages)) // what was verified is what runs
-	writeFile(b.t, filepath.Join(b.work, "uncommitted"), "mine")
+	b.write(filepath.Join(b.work, "uncommitted"), "mine")
 	b.must(b.creation("other", ".", "--copy")...)
 	return c
 }
@@ -194,10 +194,14 @@ func (c conformance) changes() {
 
 // manifest makes a third sandbox, of a small image, since a snapshot reads every file.
 func (c conformance) manifest() {
-	writeFile(c.t, filepath.Join(c.home, "bucket/object"), "stored")
-	c.must(c.declaration("small", `{entries: {notes/todo: {content: todo, owner: builder}}, users: [builder],
+	c.write(filepath.Join(c.home, "bucket/object"), "stored")
+	owner, users := "agent", ""
+	if c.features()["A manifest's users and groups"] == "yes" {
+		owner, users = "builder", "builder"
+	}
+	c.must(c.declaration("small", `{entries: {notes/todo: {content: todo, owner: `+owner+`}}, users: [`+users+`],
 mounts: [{source: "file://../bucket", path: /bucket, readOnly: false}]}`)...)
-	equal(c.t, "an entry and an object", c.sh("small", "stat -c %U notes/todo; cat notes/todo /bucket/object; echo new >/bucket/added"), "builder\ntodostored")
+	equal(c.t, "an entry and an object", c.sh("small", "stat -c %U notes/todo; cat notes/todo /bucket/object; echo new >/bucket/added"), owner+"\ntodostored")
 	c.must("sync", "small", "--yes")
 	equal(c.t, "what was synced", readFile(c.t, filepath.Join(c.home, "bucket/added")), "new\n")
 }

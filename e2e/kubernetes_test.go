@@ -205,6 +205,10 @@ func TestPodThatCannotStartGivesItsCauseAndLeavesNothing(t *testing.T) {
 		fails(b.creation("box", "--yes", "--kit", b.mixin("eager", "setup: {install: [{command: 'exit 3'}]}")), "there is a way out", "eth0")
 	})
 	fails(b.creation("box", "--runtime", "no-such-class"), "no-such-class", "kubectl get runtimeclasses")
+	writeFile(t, filepath.Join(b.root, "org/org.yaml"), "{version: 1, settings: {kubernetes.runtimeClass: strong}}")
+	b.must("daemon", "stop")
+	b.with(orgVariable+"="+filepath.Join(b.root, "org")).refused(b.creation("box", "--runtime", "weak"), "fixes kubernetes.runtimeClass")
+	b.must("daemon", "stop")
 	with("kubernetes.startTimeout", "4s", func() {
 		fails(b.creation("box", "--cpus", "99999"), "unschedulable", "Insufficient cpu", "--cpus")
 		with("kubernetes.storageClass", "no-such-storage", func() { fails(b.creation("box"), "pending", "no-such-storage", "kubernetes.storageClass") })

@@ -18,7 +18,7 @@ import (
 	"github.com/sbx/sbx/internal/kittest"
 )
 
-// TestLocalWithoutRootOrEngine leaves to [TestConformance] what is the same for root.
+// TestLocalWithoutRootOrEngine leaves to [TestConformance] what is the same on every back end.
 func TestLocalWithoutRootOrEngine(t *testing.T) {
 	t.Parallel()
 	for mode, subordinate := range map[string]bool{"subordinate IDs": true, "one ID": false} {
@@ -43,6 +43,26 @@ func TestLocalWithoutRootOrEngine(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestLocalRunByRootAndSnapshotsBetweenBackEnds(t *testing.T) {
+	t.Parallel()
+	needProgram(t, "bwrap")
+	tiny, _ := tinyImage(t)
+	u := newBareUser(t, os.Getuid())
+	u.must("create", "shell", ".", "--name", "shared", "--template", tiny, "--backend", "local")
+	u.sh("shared", "touch made; ! touch /etc/made")
+	equal(t, "the owner of agent's file", owner(t, filepath.Join(u.work, "made")), owner(t, u.work))
+	equal(t, "root inside is root outside", strings.HasPrefix(strings.Join(strings.Fields(u.sh("shared", "cat /proc/self/uid_map")), " "), "0 0 "), false)
+
+	u.must("create", "shell", "--name", "first", "--template", tiny)
+	u.asRoot("first", "echo docker | tee /top work")
+	u.must("snapshot", "create", "first", "one")
+	u.must("create", "--from", "one", "--name", "second", "--backend", "local", "--yes")
+	u.asRoot("second", "echo local | tee -a /top work")
+	u.must("snapshot", "create", "second", "two")
+	u.must("create", "--from", "two", "--name", "third", "--yes")
+	equal(t, "files after the round trip", u.sh("third", "cat /top work"), "docker\nlocal\ndocker\nlocal")
 }
 
 type localUser struct {

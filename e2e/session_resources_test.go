@@ -7,6 +7,7 @@ import (
 	"io"
 	"mime/multipart"
 	"net/http"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -132,8 +133,13 @@ func TestSessionClonesWithATokenAndStaysConfined(t *testing.T) {
 	}
 }
 
-func TestSessionIsGivenTheOrganisationsMixin(t *testing.T) {
+func TestSessionAndKeyAreGivenTheOrganisationsMixin(t *testing.T) {
 	m := newTeam(t)
 	m.followPage()
-	m.service().begin(shellAgent, `"config": {"type": "cloud", "networking": {"type": "limited"}}`, "").prints("echo $COMPANY_REGION", "eu")
+	api := m.service()
+	api.begin(shellAgent, `"config": {"type": "cloud", "networking": {"type": "limited"}}`, "").prints("echo $COMPANY_REGION", "eu")
+	colleague := newBareUser(t, os.Getuid()).with("SBX_HOST="+api.url, "SBX_API_KEY="+api.key)
+	colleague.must("create", "shell", "--name", "theirs", "--yes")
+	colleague.must("recreate", "theirs", "--no-kits", "--yes")
+	equal(t, "the mixin's variable", colleague.sh("theirs", "echo $COMPANY_REGION"), "eu")
 }

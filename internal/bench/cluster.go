@@ -27,23 +27,11 @@ func measureCluster(b *bench) error {
 		if err := errors.Join(b.do("daemon", "stop"), b.do("settings", "set", "kubernetes.initImage", cluster.InitImage(t))); err != nil {
 			return err
 		}
-		o, err := startOrigin()
+		daemon, err := b.idlePods(func() int { return cluster.Requests(namespace) })
 		if err != nil {
 			return err
 		}
-		defer o.Close()
-		proxied, err := b.routeFromSandbox(o)
-		if err != nil {
-			return err
-		}
-		daemon, err := decode[struct{ PID int }](b.sbx("daemon", "status", "--json"))
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(os.Remove(b.clientProgram()), b.idlePods(daemon.PID, func() int { return cluster.Requests(namespace) })); err != nil {
-			return err
-		}
-		return b.busyPod(daemon.PID, proxied)
+		return b.busyPod(daemon)
 	})
 }
 
@@ -60,33 +48,51 @@ func (b *bench) templateName() (string, error) {
 	return output(b.docker("image", "inspect", "--format", "{{index .RepoTags 0}}", id))
 }
 
-func (b *bench) idlePods(daemon int, requests func() int) error {
+// idlePods returns the daemon's process ID.
+func (b *bench) idlePods(requests func() int) (int, error) {
 	more, minute := b.shrunk(30), time.Minute/time.Duration(b.shrink)
+	if err := b.create("first"); err != nil {
+		return 0, err
+	}
+	daemon, err := decode[struct{ PID int }](b.sbx("daemon", "status", "--json"))
+	if err != nil {
+		return 0, err
+	}
 	time.Sleep(minute / 6)
-	one, err := usageOf(daemon)
+	one, err := usageOf(daemon.PID)
 	for i := 0; i < more && err == nil; i++ {
-		err = b.create(fmt.Sprint(box, "-", i))
+		err = b.create(fmt.Sprint("idle-", i))
 	}
 	if err != nil {
-		return err
+		return 0, err
 	}
 	time.Sleep(minute / 6)
-	before, err := usageOf(daemon)
+	before, err := usageOf(daemon.PID)
 	asked := requests()
 	time.Sleep(minute)
-	after, later := usageOf(daemon)
-	if err := errors.Join(err, later); err != nil {
-		return err
+	after, later := usageOf(daemon.PID)
+	asked = requests() - asked
+	if err := errors.Join(err, later, expect(b.sbx("exec", "idle-0", "hostname"), "idle-0")); err != nil {
+		return 0, err
 	}
 	note("Kubernetes: memory with one idle sandbox", one.megabytes, "MB")
 	note(fmt.Sprintf("Kubernetes: memory for each of %d more", more), (after.megabytes-one.megabytes)/float64(more), "MB")
-	note("Kubernetes: open files for each", float64(after.files-one.files)/float64(more), "")
-	note("Kubernetes: processor time for each, idle", (after.seconds-before.seconds)*1000/minute.Minutes()/float64(more+1), "ms a minute")
-	note(fmt.Sprintf("Kubernetes: API requests for all %d, idle", more+1), float64(requests()-asked)/minute.Minutes(), "a minute")
-	return expect(b.sbx("exec", fmt.Sprint(box, "-", more-1), "hostname"), fmt.Sprint(box, "-", more-1))
+	note("Kubernetes: open files for each", float64(after.files-one.files)/float64(more), "files")
+	note(fmt.Sprintf("Kubernetes: processor time for all %d, idle", more+1), (after.seconds-before.seconds)*1000/minute.Minutes(), "ms a minute")
+	note(fmt.Sprintf("Kubernetes: API requests for all %d, idle", more+1), float64(asked)/minute.Minutes(), "a minute")
+	return daemon.PID, nil
 }
 
-func (b *bench) busyPod(daemon int, proxied route) error {
+func (b *bench) busyPod(daemon int) error {
+	o, err := startOrigin()
+	if err != nil {
+		return err
+	}
+	defer o.Close()
+	proxied, err := b.routeFromSandbox(o)
+	if err != nil {
+		return err
+	}
 	// spent runs the client, and gives the processor's milliseconds for each request.
 	spent := func(size int, flags ...string) (float64, loadResult, error) {
 		before, err := usageOf(daemon)

@@ -29,6 +29,9 @@ func (d *daemon) checkChange(r *http.Request, request api.ChangeRequest) (old *e
 	if old, err = d.sandboxes.ready(ctx, r.PathValue("name")); err != nil {
 		return nil, c, err
 	}
+	if request.Kits, request.KitArgs, err = d.withMandatoryMixins(ctx, request.Kits, request.KitArgs); err != nil {
+		return nil, c, err
+	}
 	record := old.snapshot()
 	c.mounts, c.shell = record.Config.Instance.Mounts, callerVariables(r)
 	c.CreateRequest = api.CreateRequest{

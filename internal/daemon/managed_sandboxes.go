@@ -30,14 +30,10 @@ func (d sessionSandboxes) Create(ctx context.Context, spec managed.SandboxSpec) 
 	if _, err := d.sandboxes.ready(ctx, spec.Name); err == nil {
 		return nil
 	}
-	kits, args, err := d.withMandatoryMixins(ctx, spec.Kits, spec.KitArgs)
-	if err != nil {
-		return d.inSessionTerms(err)
-	}
 	ties := store.SessionTies{Confined: spec.Confined, SecretScopes: spec.SecretScopes, Deployment: spec.Deployment}
 	ctx, from := d.asSession(context.WithValue(asSchedule(ctx, ties), tiesInContext{}, ties))
-	_, err = d.create(ctx, from.shell, api.CreateRequest{
-		Caller: from.caller, Name: spec.Name, Kits: kits, KitArgs: args, Template: spec.Template, Env: spec.Env,
+	_, err := d.create(ctx, from.shell, api.CreateRequest{
+		Caller: from.caller, Name: spec.Name, Kits: spec.Kits, KitArgs: spec.KitArgs, Template: spec.Template, Env: spec.Env,
 		CPUs: spec.CPUs, MemoryBytes: spec.MemoryBytes, Memory: spec.Memory,
 	}, func(progress sandbox.Progress) {
 		if progress.Kind == sandbox.ProgressWarning {

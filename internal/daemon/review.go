@@ -64,6 +64,9 @@ func (d *daemon) check(ctx context.Context, shell upstream.Variables, request ap
 	if err := d.limitRequest(ctx, request); err != nil {
 		return c, err
 	}
+	if c.Kits, c.KitArgs, err = d.withMandatoryMixins(ctx, request.Kits, request.KitArgs); err != nil {
+		return c, err
+	}
 	if err := d.takeOrigin(ctx, &c); err != nil {
 		return c, err
 	}

@@ -4,11 +4,17 @@ import (
 	"context"
 	"slices"
 
+	"github.com/sbx/sbx/internal/api"
+	"github.com/sbx/sbx/internal/placement"
 	"github.com/sbx/sbx/internal/settings"
 	"github.com/sbx/sbx/sandbox"
 )
 
 func checkRuntime(ctx context.Context, c checkedRequest) error {
+	class := c.settings.String(settings.KubernetesRuntimeClass)
+	if c.target.Name() == placement.Kubernetes && c.Runtime != "" && c.Runtime != class && c.settings.Fixed(settings.KubernetesRuntimeClass) {
+		return refuse(api.CodeInvalid, "leave out --runtime", "your organisation fixes %s at %q", settings.KubernetesRuntimeClass, class)
+	}
 	checker, ok := c.backend.(sandbox.RuntimeChecker)
 	if c.Runtime == "" || !ok {
 		return nil

@@ -40,7 +40,7 @@ func Run(ctx context.Context, getenv func(string) string, daemon Daemon) Report 
 	switch backend {
 	case placement.Docker:
 		found = checkEngine(ctx, engineCheck, getenv)
-	case placement.Local:
+	default: // a cluster's nodes may differ, but are likely to be like this machine
 		found.architecture = runtime.GOARCH
 	}
 	if found.endpoint != nil || backend != placement.Docker {
