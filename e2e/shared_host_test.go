@@ -142,3 +142,15 @@ func TestASharedDaemonTakesSnapshotsEnvironmentsAndAgents(t *testing.T) {
 	equal(t, "the answer", strings.TrimSpace(u.must("chat", "helper", "--message", `echo "$EXTRA"`)), "mixed")
 	u.must("env", "rm", "--force")
 }
+
+func TestAKeysConsentBindsNoCredentialEvenDuringSetUp(t *testing.T) {
+	owner, u := newColleague(t)
+	key, acme := newKey(), owner.internet().https(hello, "api.acme.test")
+	owner.setSecret("acme", key)
+	calling := acmeKit + "\nsetup: {install: [{command: 'curl -sS " + acme.url("api.acme.test") + "'}]}"
+	u.must("create", "shell", "--name", "box", "--yes", "--kit", u.mixin("acme", calling))
+	equal(t, "the header at creation", acme.lastHeader("Authorization"), "")
+	u.must("recreate", "box", "--yes")
+	equal(t, "the header at a change", acme.lastHeader("Authorization"), "")
+	equal(t, "requests", len(acme.seen()), 2)
+}

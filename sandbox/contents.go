@@ -104,12 +104,13 @@ func (s *Sandbox) place(ctx context.Context, backend Backend, guest *client.Clie
 		Base: s.config.Workspace(), ParentUser: s.config.runsAs(), Mode: entry.Mode, Quota: s.config.quota(),
 		User: strings.TrimSuffix(cmp.Or(entry.User, s.config.runsAs())+":"+entry.Group, ":"),
 	}
+	inOwn := s.config.OwnsWorkspace() && within(request.Base, entry.Path)
 	switch at := slices.IndexFunc(s.config.Instance.Volumes, func(v Volume) bool { return v.Apart && v.Path == entry.Path }); {
 	case at >= 0 && s.config.Instance.Volumes[at].ReadOnly:
 		return s.fill(ctx, backend, entry.Path, archive)
-	case at >= 0, s.config.Instance.holdsSent(entry.Path) && !(s.config.OwnsWorkspace() && within(request.Base, entry.Path)):
+	case at >= 0, s.config.Instance.holdsSent(entry.Path) && !inOwn:
 		request.Base, request.Quota = entry.Path, protocol.Quota{}
-	case !s.config.OwnsWorkspace() || !within(request.Base, entry.Path):
+	case !inOwn:
 		return errors.New("it does not lie in a workspace of the sandbox's own")
 	}
 	request.Path = path.Clean("./" + strings.TrimPrefix(entry.Path, request.Base))

@@ -130,7 +130,7 @@ func (a *app) reviewChange(ctx context.Context, box api.SandboxDetail, request a
 		}
 	}
 	if review.NeedsConsent && (asking || o.yes) {
-		return consentTo(review), nil
+		return review.Digest, nil
 	}
 	return "", nil
 }

@@ -38,7 +38,7 @@ func (a *app) review(ctx context.Context, o *order) error {
 		}
 	}
 	if review.NeedsConsent && (asking || o.yes) {
-		o.request.Consent = consentTo(review)
+		o.request.Consent = review.Digest
 	}
 	if !review.PolicyChosen && isShared() {
 		a.note("the shared daemon has no network policy, so deny-all applies, plus the kits' rules and yours; its owner chooses one with `sbx policy init`")

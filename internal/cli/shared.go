@@ -96,12 +96,3 @@ func showAnyway(review *api.Review) {
 		review.NeedsConsent = slices.ContainsFunc(review.Plan.Kits, func(info kit.Info) bool { return !info.Builtin })
 	}
 }
-
-// consentTo holds the daemon to the plan that was shown. It is empty where it
-// would also bind a credential of a shared daemon, which only the owner may.
-func consentTo(review api.Review) string {
-	if isShared() && slices.ContainsFunc(review.Credentials, func(status api.CredentialStatus) bool { return len(status.Unbound) > 0 }) {
-		return ""
-	}
-	return review.Digest
-}

@@ -141,7 +141,7 @@ func (d *daemon) change(r *http.Request, request api.ChangeRequest, report func(
 	}
 	d.shells.note(old.id, checked.shell, true)
 	next := d.newEntry(record)
-	next.consenting.Store(request.Consent != "")
+	next.consenting.Store(checked.Consent != "")
 	d.auditPlan(r.Context(), next, checked)
 	err = d.replace(r.Context(), old, next, report, func(ctx context.Context) error {
 		if err := d.keepSecrets(ctx, next, checked.env, report); err != nil {

@@ -57,7 +57,7 @@ func (d *daemon) create(ctx context.Context, shell upstream.Variables, request a
 	configure(&record, checked)
 
 	e := d.newEntry(record)
-	e.consenting.Store(request.Consent != "")
+	e.consenting.Store(checked.Consent != "")
 	err = d.journalled(ctx, e, checked.Kits, func(building context.Context) error {
 		d.auditPlan(building, e, checked)
 		return d.noteInterruption(ctx, e, d.build(building, e, checked, report))

@@ -45,14 +45,10 @@ func (d *daemon) limitChecked(ctx context.Context, c *checkedRequest) error {
 		return err
 	}
 	c.key, c.review.NeedsConsent = keyOf(ctx), false
-	switch {
-	case c.Consent == "":
-	case c.Consent != c.review.Digest:
+	if c.Consent != "" && c.Consent != c.review.Digest {
 		return errOtherPlan()
-	case slices.ContainsFunc(c.review.Credentials, func(status api.CredentialStatus) bool { return len(status.Unbound) > 0 }):
-		return ownersAlone("consent to binding a credential")
 	}
-	c.Consent = ""
+	c.Consent = "" // a key's only names the plan that it expects, and binds no credential
 	// What comes only by default is left out, not refused.
 	if c.docker != nil && c.docker.Optional && limits.engine(true) != nil {
 		c.docker, c.review.Docker = nil, false

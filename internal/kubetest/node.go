@@ -144,6 +144,7 @@ func (c *Cluster) Evict(t testing.TB, namespace, pod, message string) {
 	p := c.standIn(t).find(namespace, pod)
 	if p == nil {
 		t.Fatalf("the node has no pod %s/%s", namespace, pod)
+		return
 	}
 	p.mu.Lock()
 	p.eviction = &message
