@@ -26,6 +26,7 @@ func TestConformance(t *testing.T) {
 				{"set-up order", conformance.setUpOrder},
 				{"exec", conformance.exec},
 				{"files", conformance.files},
+				{"packages", conformance.packages},
 				{"results", conformance.results},
 				{"ports", conformance.ports},
 				{"injection", conformance.injection},
@@ -142,6 +143,18 @@ func (c conformance) files() {
 	c.must("cp", "box:/data/in", filepath.Join(c.home, "back"))
 	equal(c.t, "copied out", readFile(c.t, filepath.Join(c.home, "back/deep/large")) == content, true)
 	equal(c.t, "a copy has what is not committed, and a clone does not", c.sh("other", "cat uncommitted")+c.sh("box", "test ! -e uncommitted"), "mine")
+}
+
+func (c conformance) packages() {
+	c.sh("other", `cd /tmp; mkdir -p tool/DEBIAN tool/usr/share/tool; echo installed >tool/usr/share/tool/file
+printf '%s\n' 'Package: tool' 'Version: 1' 'Architecture: all' 'Maintainer: A <a@example.com>' 'Description: a tool' >tool/DEBIAN/control
+printf '%s\n' '#!/bin/sh -e' 'useradd --system tool' 'chown tool:tool /usr/share/tool/file' >tool/DEBIAN/postinst
+chmod 755 tool/DEBIAN/postinst; dpkg-deb --root-owner-group -b tool; sudo apt-get install -y ./tool.deb`)
+	owner := "agent"
+	if c.features()["A manifest's users and groups"] == "yes" {
+		owner = "tool"
+	}
+	equal(c.t, "the package's file and its owner", c.sh("other", "cat /usr/share/tool/file; stat -c %U /usr/share/tool/file"), "installed\n"+owner)
 }
 
 func (c conformance) results() {

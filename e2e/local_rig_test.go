@@ -3,15 +3,14 @@ package e2e
 import (
 	"archive/tar"
 	"bytes"
+	"crypto/rand"
 	"fmt"
 	"io"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -54,26 +53,16 @@ func (u *user) replaceHostFiles(files ...string) {
 	u.binary, u.credential = wrapper, nil
 }
 
-var savedShell sync.Mutex
-
-// shellArchive returns what `docker save` makes of the shell template.
-func shellArchive(t *testing.T) string {
+// savedImage returns the path of what `docker save` makes of an image.
+func savedImage(t *testing.T, reference string) string {
 	t.Helper()
-	savedShell.Lock()
-	defer savedShell.Unlock()
-	path := filepath.Join(shared, "shell.tar")
-	if exists(path) {
-		return path
-	}
-	saved, err := openEngine(t).ImageSave(t.Context(), []string{shellImage(t)})
+	saved, err := openEngine(t).ImageSave(t.Context(), []string{reference})
 	check(t, err)
 	defer saved.Close()
-	draft, err := os.Create(path + ".draft")
+	archive, err := io.ReadAll(saved)
 	check(t, err)
-	defer draft.Close()
-	_, err = io.Copy(draft, saved)
-	check(t, err)
-	check(t, os.Rename(draft.Name(), path))
+	path := filepath.Join(shared, rand.Text()+".tar")
+	writeFile(t, path, string(archive))
 	return path
 }
 

@@ -13,7 +13,9 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
 	"github.com/sbx/sbx/internal/kittest"
 )
@@ -21,22 +23,24 @@ import (
 // TestLocalWithoutRootOrEngine leaves to [TestConformance] what is the same on every back end.
 func TestLocalWithoutRootOrEngine(t *testing.T) {
 	t.Parallel()
+	tiny, _ := tinyImage(t, "perl")
+	archive := savedImage(t, tiny)
 	for mode, subordinate := range map[string]bool{"subordinate IDs": true, "one ID": false} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
 			u := newLocalUser(t, subordinate)
 			u.refused([]string{"create", "shell"}, "no Docker engine", "backend local")
-			contains(t, u.must("template", "load", "--backend", "local", shellArchive(t)), "sbx-local/shell")
-			u.create("box", "--backend", "local", "--pull", "never", "--yes", "--kit", u.mixin("steps", localKit))
+			contains(t, u.must("template", "load", "--backend", "local", archive), tiny)
+			u.create("box", "--backend", "local", "--template", tiny, "--pull", "never", "--yes", "--kit", u.mixin("steps", localKit))
 			for _, part := range []struct {
 				name string
 				run  func(localUser)
 			}{
-				{"users", localUser.users}, {"packages", localUser.packages}, {"walls", localUser.walls}, {"refusals", localUser.refusals},
-				{"pulls", localUser.pulls}, {"changes", localUser.changes}, {"housekeeping", localUser.housekeeping},
+				{"users", localUser.users}, {"walls", localUser.walls}, {"refusals", localUser.refusals},
+				{"pulls", localUser.pulls}, {"mount points", localUser.mountPoints}, {"changes", localUser.changes}, {"housekeeping", localUser.housekeeping},
 			} {
 				t.Run(part.name, func(t *testing.T) {
-					l := localUser{u.with(), subordinate}
+					l := localUser{u.with(), subordinate, tiny}
 					l.t = t
 					part.run(l)
 				})
@@ -68,13 +72,15 @@ func TestLocalRunByRootAndSnapshotsBetweenBackEnds(t *testing.T) {
 type localUser struct {
 	*user
 	subordinate bool
+	image       string
 }
 
 const localKit = `
-volumes: [{path: /data}]
+volumes: [{path: /data}, {path: /dev/shm/kept}]
 permissions: {network: {allow: [open.test]}}
 setup:
   install:
+    - command: for name in id touch tee rm grep awk wget sleep; do ln -s sh /bin/$name; done; mkdir /opt; touch /etc/issue
     - command: id -un >/opt/steps; chown agent /opt/steps
     - {command: id -un >>/opt/steps, user: "1000"}
 `
@@ -94,46 +100,37 @@ func (l localUser) users() {
 	equal(l.t, "the owner of agent's file", owner(l.t, filepath.Join(l.work, "mine")), own)
 	equal(l.t, "the owner of root's file", owner(l.t, filepath.Join(l.work, "roots")), roots)
 	equal(l.t, "agent needs sudo for /etc", l.run("exec", "box", "touch", "/etc/new").code != 0, l.subordinate)
-}
-
-func (l localUser) packages() {
-	l.sh("box", `cd /tmp; mkdir -p tool/DEBIAN tool/usr/share/tool; echo installed >tool/usr/share/tool/file
-printf '%s\n' 'Package: tool' 'Version: 1' 'Architecture: all' 'Maintainer: A <a@example.com>' 'Description: a tool' >tool/DEBIAN/control
-printf '%s\n' '#!/bin/sh -e' 'useradd --system tool' 'chown tool:tool /usr/share/tool/file' >tool/DEBIAN/postinst
-chmod 755 tool/DEBIAN/postinst; dpkg-deb --root-owner-group -b tool; sudo apt-get install -y ./tool.deb`)
-	want := map[bool]string{true: "tool", false: "agent"}[l.subordinate]
-	equal(l.t, "the package's file and its owner", l.sh("box", "cat /usr/share/tool/file; stat -c %U /usr/share/tool/file"), "installed\n"+want)
+	other := l.asRoot("box", "echo tool:x:77:77::/:/bin/sh >>/etc/passwd; touch /opt/tools; chown 77 /opt/tools; stat -c %u /opt/tools; su tool -c 'id -u'")
+	equal(l.t, "another user's file and process", other, map[bool]string{true: "77\n77", false: "0\n0"}[l.subordinate])
 }
 
 func (l localUser) walls() {
 	asRoot := func(script string, args ...string) string {
-		return l.must(append([]string{"exec", "-u", "root", "box", "python3", "-c", script}, args...)...)
+		return l.must(append([]string{"exec", "-u", "root", "box", "perl", "-e", script}, args...)...)
 	}
 	writeFile(l.t, filepath.Join(l.home, "private"), "mine")
-	equal(l.t, "which paths exist", asRoot("import os, sys; print(*map(os.path.exists, sys.argv[1:]))", l.work, filepath.Join(l.home, "private"), l.state), "True False False")
+	equal(l.t, "which paths exist", asRoot("print map { -e $_ ? 1 : 0 } @ARGV", l.work, filepath.Join(l.home, "private"), l.state), "100")
 
 	abstract := "sbx-test-" + rand.Text()
 	listener, err := net.Listen("unix", "@"+abstract)
 	check(l.t, err)
 	defer listener.Close()
-	const connect = `import errno, socket, sys; print(errno.errorcode.get(socket.socket(socket.AF_UNIX).connect_ex("\0" + sys.argv[1])))`
-	equal(l.t, "an abstract socket of the host's", asRoot(connect, abstract), "ECONNREFUSED")
+	const connect = `socket(S, 1, 1, 0) or die; connect(S, pack("S", 1) . "\0$ARGV[0]") or print $!`
+	equal(l.t, "an abstract socket of the host's", asRoot(connect, abstract), "Connection refused")
 
-	l.must(l.creation("--name", "neighbour", "--pull", "never")...)
-	l.must("exec", "-d", "neighbour", "sleep", "86399")
-	const search = "sudo grep -ls '8639[9]' /proc/[0-9]*/cmdline | wc -l"
-	equal(l.t, "the sandboxes that see a process", l.sh("neighbour", search)+l.sh("box", search), "10")
-	l.sh("neighbour", "test ! -e /opt/steps; test ! -e /tmp/tool")
+	l.must(l.creation("--name", "neighbour", "--template", l.image, "--pull", "never")...)
+	l.must("exec", "-d", "neighbour", "perl", "-e", "sleep 86399")
+	const search = "grep -ls '8639[9]' /proc/[0-9]*/cmdline | wc -l"
+	equal(l.t, "the sandboxes that see a process", l.asRoot("neighbour", search)+l.asRoot("box", search), "10")
+	l.sh("neighbour", "test ! -e /opt/steps; test ! -e /bin/id")
 
 	// Without the filter, /dev/null would say that it is no terminal.
-	const push = `import fcntl, termios
-try: fcntl.ioctl(open("/dev/null"), termios.TIOCSTI, b"x")
-except OSError as e: print(e.strerror)`
+	const push = `open(F, "/dev/null") or die; ioctl(F, 0x5412, $key = "x") or print $!`
 	equal(l.t, "TIOCSTI", asRoot(push), "Operation not permitted")
 	equal(l.t, "the filter, and root's capabilities", l.sh("box", `sudo awk '/^(Seccomp|NoNewPrivs|CapBnd):/ {print $2}' /proc/self/status`), "00000000a00405fb\n1\n2")
 	equal(l.t, "interfaces", l.sh("box", `awk 'NR > 1 {print $1}' /proc/net/route | sort -u`), "lo")
 	site := "http://open.test:" + l.internet().http(hello, "open.test").port
-	equal(l.t, "through the proxy, with and without its variables", l.sh("box", "sudo curl -sS "+site+"; "+withoutProxy+"curl -sS "+site), "hellohello")
+	equal(l.t, "through the proxy, with and without its variables", l.sh("box", "sudo wget -qO- "+site+"; wget -Y off -qO- "+site), "hellohello")
 }
 
 func (l localUser) refusals() {
@@ -150,7 +147,9 @@ func (l localUser) changes() {
 	l.must("exec", "-d", "box", "sleep", "86398")
 	l.killDaemon()
 	l.sh("box", "grep -qs '8639[8]' /proc/[0-9]*/cmdline")
+	l.asRoot("box", "echo kept >/dev/shm/kept/file; chmod 0 /proc/1/fd/1 || true") // the log on the host, which root reaches with one ID
 	l.must("stop", "box")
+	equal(l.t, "a volume in /dev/shm, after a new start", l.sh("box", "cat /dev/shm/kept/file"), "kept")
 	l.must("kit", "add", "box", l.mixin("later", "setup: {install: [{command: 'cat /top >/later'}]}"), "--yes")
 	equal(l.t, "after kit add", l.sh("box", "test ! -e /etc/issue; cat /later /data/file"), "kept\nkept")
 	// A snapshot reads every file, and this sandbox has few.
@@ -188,8 +187,40 @@ func (l localUser) pulls() {
 	equal(l.t, "the folder that the layers named", fmt.Sprint(len(left), " ", readFile(l.t, victim)), "1 mine")
 }
 
+// mountPoints has an image's volumes and links lead to places that bubblewrap or the guest rely on.
+func (l localUser) mountPoints() {
+	load := func(label string, volumes []string, entries ...string) []string {
+		config := v1.Config{Volumes: map[string]struct{}{}}
+		for _, volume := range volumes {
+			config.Volumes[volume] = struct{}{}
+		}
+		image, err := mutate.Config(busyboxWith(l.t, entries), config)
+		check(l.t, err)
+		tag, err := name.NewTag(label + ":1")
+		check(l.t, err)
+		archive := filepath.Join(l.root, label+".tar")
+		check(l.t, tarball.WriteToFile(archive, tag, image))
+		l.must("template", "load", "--backend", "local", archive)
+		return l.creation("--name", label, "--template", tag.String(), "--pull", "never")
+	}
+	// The sandbox's files are laid out over /tmp. From there, this link leads to the host's.
+	outside, err := os.MkdirTemp("/var/tmp", "sbx-test-")
+	check(l.t, err)
+	defer os.RemoveAll(outside)
+	check(l.t, os.Chmod(outside, 0o755))
+	writeFile(l.t, filepath.Join(outside, "c/private"), "mine")
+	l.must(load("nested", []string{"/dev/shm/a", "/dev/shm/a/b/c"}, "dev/shm/a/b -> ../../../.."+outside)...)
+	l.sh("nested", "test ! -e /dev/shm/a/b/c/private")
+	l.must("rm", "--force", "nested")
+	l.refused(load("devices", []string{"/a"}, "a -> /dev"), "/a", "the sandbox needs its own /dev")
+	l.refused(load("guest", []string{"/a"}, "a -> /.sbx/bin"), "the sandbox needs its own /.sbx")
+	for _, label := range []string{"nested", "devices", "guest"} {
+		l.must("template", "rm", "--backend", "local", label+":1")
+	}
+}
+
 func (l localUser) housekeeping() {
-	contains(l.t, l.must("df", "-v"), "box", "sbx-local/shell", "(local)")
+	contains(l.t, l.must("df", "-v"), "box", "sbx-test/tiny", "(local)")
 	l.must("prune", "--cache", "-f")
 	l.must("stop", "pulled")
 	contains(l.t, l.must("prune", "-f"), "pulled")

@@ -64,12 +64,13 @@ func (l Launch) run(oneID bool) error {
 	return fmt.Errorf("run %s: %w", l.Bubblewrap, err)
 }
 
-// options are all known to bubblewrap 0.6.
+// options are all known to bubblewrap 0.6. It follows links on the host, so it
+// gets no path that an image, a kit or the sandbox has a say in.
 func (l Launch) options(filterFD string) []string {
 	options := []string{
 		"--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try", "--hostname", l.Hostname,
 		"--as-pid-1", "--new-session", "--seccomp", filterFD, "--chdir", "/",
-		"--bind", newRoot, "/", "--proc", "/proc", "--dev", "/dev", "--perms", "1777", "--tmpfs", "/dev/shm",
+		"--bind", newRoot, "/", "--proc", "/proc", "--dev", "/dev", "--bind", newRoot + sharedMemory, sharedMemory,
 		"--cap-drop", "ALL", "--cap-add", "CAP_NET_ADMIN", // which the guest drops
 	}
 	for _, name := range Capabilities() {
@@ -78,11 +79,6 @@ func (l Launch) options(filterFD string) []string {
 	// It lists the keys of the host's user.
 	if _, err := os.Stat("/proc/keys"); err == nil {
 		options = append(options, "--dev-bind", "/dev/null", "/proc/keys")
-	}
-	for _, bind := range l.Binds {
-		if strings.HasPrefix(bind.Target, "/dev/") { // or bubblewrap's /dev would hide it
-			options = append(options, "--bind", newRoot+bind.Target, bind.Target)
-		}
 	}
 	for _, variable := range append([]string{"HOSTNAME=" + l.Hostname}, l.Env...) {
 		// A NUL would let the image add options.

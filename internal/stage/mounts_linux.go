@@ -22,6 +22,9 @@ const (
 	// namespace. Every host has it, and every user can reach it.
 	newRoot = "/tmp"
 
+	// sharedMemory is the one part of /dev that bubblewrap's own does not hide.
+	sharedMemory = "/dev/shm"
+
 	inert = unix.MS_NOSUID | unix.MS_NODEV
 )
 
@@ -152,6 +155,9 @@ func (l Launch) furnish() error {
 			return fmt.Errorf("mount %s: %w", folder, err)
 		}
 	}
+	if err := (Bind{Tmpfs: true}).attachAt(sharedMemory); err != nil {
+		return fmt.Errorf("mount %s: %w", sharedMemory, err)
+	}
 	// The guest adds its own names. An image's copies may be links to nowhere.
 	_ = os.MkdirAll("/etc", 0o755)
 	for name, content := range map[string]string{
@@ -167,8 +173,7 @@ func (l Launch) furnish() error {
 			return fmt.Errorf("mount %s in the sandbox: %w", bind.Target, err)
 		}
 	}
-	l.Guest.Target, l.Sockets.Target = protocol.BinaryPath, protocol.SocketFolder
-	if err := errors.Join(l.Guest.attach(), l.Sockets.attach()); err != nil {
+	if err := errors.Join(l.Guest.attachAt(protocol.BinaryPath), l.Sockets.attachAt(protocol.SocketFolder)); err != nil {
 		return fmt.Errorf("mount the guest: %w", err)
 	}
 	// The kernel refuses where the host hides part of its own, and few programs need it.
@@ -178,13 +183,25 @@ func (l Launch) furnish() error {
 	return nil
 }
 
+// attach follows the sandbox's links, but not onto what the sandbox is started from.
 func (b Bind) attach() error {
 	target, err := securejoin.SecureJoin("/", b.Target)
 	if err != nil {
 		return err
 	} else if target == "/" {
-		return errors.New("it is a link to /")
+		return because(CauseTarget, errors.New("it is a link to /"))
 	}
+	for _, own := range []string{path.Dir(protocol.BinaryFolder), "/proc", "/dev"} {
+		if within(own, target) && !within(sharedMemory, target) {
+			return because(CauseTarget, fmt.Errorf("that is %.300q, and the sandbox needs its own %s", target, own))
+		}
+	}
+	return b.attachAt(target)
+}
+
+func within(outer, inner string) bool { return strings.HasPrefix(inner+"/", outer+"/") }
+
+func (b Bind) attachAt(target string) (err error) {
 	if b.Tmpfs {
 		options := "mode=1777"
 		if b.TmpfsBytes > 0 {

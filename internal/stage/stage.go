@@ -100,4 +100,5 @@ const (
 	CauseOverlay  = "overlay"
 	CauseKernel   = "kernel" // it lacks a system call
 	CauseProc     = "proc"
+	CauseTarget   = "target" // a mount would go where none may
 )

@@ -63,7 +63,9 @@ func (b *Backend) Start(ctx context.Context, instance sandbox.Instance) error {
 	if err != nil {
 		return err
 	}
-	log, err := os.OpenFile(b.store.Path(record.Folder(), store.LogFile), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600)
+	logFile := b.store.Path(record.Folder(), store.LogFile)
+	_ = os.Remove(logFile) // the sandbox has held the last one, and may have changed its mode
+	log, err := os.OpenFile(logFile, os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
 	}

@@ -66,6 +66,7 @@ func explainResult(result stage.Result, folder string) error {
 		stage.CauseNoRights: namespaceAdvice(readSetting),
 		stage.CauseKernel:   "the local back end needs Linux 5.12 or later" + otherwise,
 		stage.CauseProc:     "the kernel refuses this where part of /proc is hidden, as in most containers; run sbx on the host" + otherwise,
+		stage.CauseTarget:   "choose another path or image; if a link was made inside the sandbox, `sbx recreate` takes it away",
 		stage.CauseOverlay: "the kernel must have overlayfs (sudo modprobe overlay), and " + folder +
 			" must be on ext4, XFS or Btrfs, not on NFS, eCryptfs or another overlay: move it by setting SBX_HOME" + otherwise,
 	}[result.Cause]
