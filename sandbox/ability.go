@@ -1,9 +1,6 @@
 package sandbox
 
-import (
-	"context"
-	"time"
-)
+import "context"
 
 // Ability is something that not every back end can give a sandbox.
 type Ability string
@@ -28,27 +25,10 @@ type Limited interface {
 	Lacks() map[Ability]string
 }
 
-// Historian is a [Backend] that knows when its instances stopped.
-type Historian interface {
-	StoppedAt(ctx context.Context, key string) (time.Time, error)
-}
-
-// Holder is a [Backend] that can name what it holds for a home.
-type Holder interface {
-	// Holdings maps the ID of each sandbox of which anything exists to its name.
-	Holdings(ctx context.Context) (map[string]string, error)
-}
-
 // Keeper is a [Backend] whose instances' own files last only as they were last kept.
 // A stop keeps them. If it cannot, its error wraps [ErrStopped].
 type Keeper interface {
 	Keep(ctx context.Context, key string) error
-}
-
-// Witness is a [Backend] whose instances can be stopped by others.
-type Witness interface {
-	// Causes says, by key, why each such instance stopped. The texts are untrusted.
-	Causes(ctx context.Context) (map[string]string, error)
 }
 
 type reporterInContext struct{}
@@ -63,9 +43,4 @@ func Report(ctx context.Context, progress Progress) {
 	if report, ok := ctx.Value(reporterInContext{}).(func(Progress)); ok {
 		report(progress)
 	}
-}
-
-// RuntimeChecker is a [Backend] that can refuse an [Instance.Runtime] beforehand.
-type RuntimeChecker interface {
-	CheckRuntime(ctx context.Context, name string) error
 }

@@ -155,7 +155,7 @@ func (d *daemon) heldBy(ctx context.Context, target placement.Target) (map[strin
 	ctx, cancel := context.WithTimeout(ctx, 2*listTimeout)
 	defer cancel()
 	backend, err := d.backends.live(ctx, target)
-	if holder, ok := backend.(sandbox.Holder); ok {
+	if holder, ok := backend.(placement.Holder); ok {
 		return holder.Holdings(ctx)
 	}
 	return nil, err

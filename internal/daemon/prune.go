@@ -10,6 +10,7 @@ import (
 
 	"github.com/sbx/sbx/internal/api"
 	"github.com/sbx/sbx/internal/event"
+	"github.com/sbx/sbx/internal/placement"
 	"github.com/sbx/sbx/internal/store"
 	"github.com/sbx/sbx/sandbox"
 	"github.com/sbx/sbx/sandbox/docker"
@@ -70,7 +71,7 @@ func (d *daemon) stoppedAt(ctx context.Context, e *entry) (time.Time, error) {
 		return record.StoppedAt, nil
 	}
 	backend, err := e.backend(ctx)
-	historian, knows := backend.(sandbox.Historian)
+	historian, knows := backend.(placement.Historian)
 	if !knows {
 		return record.LastUsedAt, err
 	}

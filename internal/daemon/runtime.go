@@ -15,7 +15,7 @@ func checkRuntime(ctx context.Context, c checkedRequest) error {
 	if c.target.Name() == placement.Kubernetes && c.Runtime != "" && c.Runtime != class && c.settings.Fixed(settings.KubernetesRuntimeClass) {
 		return refuse(api.CodeInvalid, "leave out --runtime", "your organisation fixes %s at %q", settings.KubernetesRuntimeClass, class)
 	}
-	checker, ok := c.backend.(sandbox.RuntimeChecker)
+	checker, ok := c.backend.(placement.RuntimeChecker)
 	if c.Runtime == "" || !ok {
 		return nil
 	}

@@ -120,7 +120,7 @@ func standingOf(ctx context.Context, e *entry) (known standing, err error) {
 	if err == nil {
 		known.states, err = backend.States(ctx)
 	}
-	if witness, ok := backend.(sandbox.Witness); ok && err == nil {
+	if witness, ok := backend.(placement.Witness); ok && err == nil {
 		known.causes, err = witness.Causes(ctx)
 	}
 	return known, err

@@ -25,9 +25,9 @@ type Backend interface {
 	sandbox.Enforcer
 	sandbox.Limited
 	sandbox.Keeper
-	sandbox.Witness
-	sandbox.Historian
-	sandbox.Holder
+	placement.Witness
+	placement.Historian
+	placement.Holder
 }
 
 type call struct {

@@ -167,13 +167,7 @@ func (r *resolver) reporter() func(sandbox.Progress) {
 }
 
 func (r *resolver) lookUp(ctx context.Context, reference string) (image sandbox.Image, found bool, err error) {
-	if finder, takesTime := r.Backend.(interface {
-		FindImage(context.Context, string, func(sandbox.Progress)) (sandbox.Image, error)
-	}); takesTime {
-		image, err = finder.FindImage(ctx, reference, r.reporter())
-	} else {
-		image, err = r.Backend.Image(ctx, reference)
-	}
+	image, err = r.Backend.Image(sandbox.WithReport(ctx, r.reporter()), reference)
 	if errors.Is(err, sandbox.ErrNoImage) {
 		return image, false, nil
 	}

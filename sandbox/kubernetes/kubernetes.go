@@ -67,15 +67,15 @@ type Backend struct {
 }
 
 var (
-	_ sandbox.Backend   = (*Backend)(nil)
-	_ sandbox.Replacer  = (*Backend)(nil)
-	_ sandbox.Restorer  = (*Backend)(nil)
-	_ sandbox.Enforcer  = (*Backend)(nil)
-	_ sandbox.Limited   = (*Backend)(nil)
-	_ sandbox.Keeper    = (*Backend)(nil)
-	_ sandbox.Witness   = (*Backend)(nil)
-	_ sandbox.Historian = (*Backend)(nil)
-	_ sandbox.Holder    = (*Backend)(nil)
+	_ sandbox.Backend     = (*Backend)(nil)
+	_ sandbox.Replacer    = (*Backend)(nil)
+	_ sandbox.Restorer    = (*Backend)(nil)
+	_ sandbox.Enforcer    = (*Backend)(nil)
+	_ sandbox.Limited     = (*Backend)(nil)
+	_ sandbox.Keeper      = (*Backend)(nil)
+	_ placement.Witness   = (*Backend)(nil)
+	_ placement.Historian = (*Backend)(nil)
+	_ placement.Holder    = (*Backend)(nil)
 )
 
 // Connect checks that the namespace is there, and reads what it holds for the

@@ -47,14 +47,9 @@ func (b *Backend) stored(id string) (store.Image, error) {
 	return image, err
 }
 
-// Image is [Backend.FindImage] in silence.
+// Image describes an image, or wraps [sandbox.ErrNoImage]. One that the
+// engine has, or has given the name to since, is unpacked first, which it tells [sandbox.Report].
 func (b *Backend) Image(ctx context.Context, reference string) (sandbox.Image, error) {
-	return b.FindImage(ctx, reference, func(sandbox.Progress) {})
-}
-
-// FindImage describes an image, or wraps [sandbox.ErrNoImage]. One that the
-// engine has, or has given the name to since, is unpacked first.
-func (b *Backend) FindImage(ctx context.Context, reference string, report func(sandbox.Progress)) (sandbox.Image, error) {
 	name, err := shortName(reference)
 	if err != nil {
 		return sandbox.Image{}, err
@@ -85,7 +80,7 @@ func (b *Backend) FindImage(ctx context.Context, reference string, report func(s
 		return sandbox.Image{}, fmt.Errorf("%w: %s", sandbox.ErrNoImage, reference)
 	}
 	err = b.once(ctx, theirs, map[string]store.Name{name: {ID: theirs.ID, Engines: theirs.ID}}, func(folder string) (int64, error) {
-		report(sandbox.Progress{Kind: sandbox.ProgressStep, Text: "Unpacking the engine's " + reference + ", once"})
+		sandbox.Report(ctx, sandbox.Progress{Kind: sandbox.ProgressStep, Text: "Unpacking the engine's " + reference + ", once"})
 		return b.copyFromEngine(ctx, theirs.ID, folder)
 	})
 	if err != nil {

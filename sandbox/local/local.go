@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"runtime"
 
+	"github.com/sbx/sbx/internal/placement"
 	"github.com/sbx/sbx/internal/stage"
 	"github.com/sbx/sbx/sandbox"
 	"github.com/sbx/sbx/sandbox/local/internal/store"
@@ -48,14 +49,14 @@ type Backend struct {
 }
 
 var (
-	_ sandbox.Backend    = (*Backend)(nil)
-	_ sandbox.ImageStore = (*Backend)(nil)
-	_ sandbox.Replacer   = (*Backend)(nil)
-	_ sandbox.Restorer   = (*Backend)(nil)
-	_ sandbox.Historian  = (*Backend)(nil)
-	_ sandbox.Holder     = (*Backend)(nil)
-	_ sandbox.Enforcer   = (*Backend)(nil)
-	_ sandbox.Limited    = (*Backend)(nil)
+	_ placement.Historian = (*Backend)(nil)
+	_ placement.Holder    = (*Backend)(nil)
+	_ sandbox.Backend     = (*Backend)(nil)
+	_ sandbox.ImageStore  = (*Backend)(nil)
+	_ sandbox.Replacer    = (*Backend)(nil)
+	_ sandbox.Restorer    = (*Backend)(nil)
+	_ sandbox.Enforcer    = (*Backend)(nil)
+	_ sandbox.Limited     = (*Backend)(nil)
 )
 
 // Connect checks that this host can run sandboxes, and makes the folder. Errors
