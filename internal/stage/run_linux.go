@@ -81,7 +81,7 @@ func (j Job) run(result *Result) (err error) {
 	}
 	// Workspaces are mounted only in a sandbox's own namespace, so none is below.
 	for _, path := range j.Remove {
-		err = errors.Join(err, os.RemoveAll(path))
+		err = errors.Join(err, removeTree(path))
 	}
 	return err
 }
