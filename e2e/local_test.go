@@ -240,6 +240,12 @@ func (l localUser) housekeeping() {
 	before, err := os.ReadDir(layers)
 	check(l.t, err)
 	equal(l.t, "layers: the template, and what kit add saved", len(before), 2)
+
+	id := decode[struct{ ID string }](l.t, l.must("inspect", "neighbour", "--json")).ID
+	foreign := filepath.Join(l.state, "local", "sandboxes", id, "of the host's root")
+	writeFile(l.t, filepath.Join(foreign, "file"), "")
+	contains(l.t, l.run("rm", "-f", "neighbour").stderr, "the rest will be removed", "permission denied")
+	check(l.t, os.RemoveAll(foreign))
 	l.must("reset", "-f")
 	equal(l.t, "the back end's folder is left", exists(filepath.Dir(layers)), false)
 }

@@ -119,5 +119,8 @@ func (a *app) removeSandbox(ctx context.Context, name, proof string, force, disc
 	if err == nil {
 		a.dropRemote(ctx, box)
 	}
+	if box.Problem != "" {
+		a.warn("%s: %s", box.Name, box.Problem)
+	}
 	return box, err
 }
