@@ -46,13 +46,20 @@ func newBackend(t *testing.T, name string) *backend {
 // newClusterUser has a namespace of its own, an account with only the chart's Role, and no engine.
 func newClusterUser(t *testing.T) *backend {
 	t.Helper()
-	t.Parallel()
-	b := &backend{name: "kubernetes", cluster: kubetest.Shared(t)}
+	b := newBareClusterUser(t)
 	if b.cluster.Real {
 		b.flags = []string{"--template", cmp.Or(os.Getenv("SBX_TEST_IMAGE"), "docker/sandbox-templates:shell")}
 	} else {
 		b.flags = []string{"--template", shellImage(t), "--pull", "never"}
 	}
+	return b
+}
+
+// newBareClusterUser has no template.
+func newBareClusterUser(t *testing.T) *backend {
+	t.Helper()
+	t.Parallel()
+	b := &backend{name: "kubernetes", cluster: kubetest.Shared(t)}
 	b.namespace = b.cluster.Namespace(t)
 	b.user = newUserOf(t, os.Getuid(), "unix:///nonexistent/docker.sock")
 	b.env = append(b.env, "KUBECONFIG="+b.cluster.Kubeconfig(t, b.namespace))

@@ -16,6 +16,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/image"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 
@@ -60,13 +62,27 @@ func (b *backend) helperProcess() *os.Process {
 	return process
 }
 
+// onStandInNode returns a user whose sandboxes have only busybox.
 func onStandInNode(t *testing.T) *backend {
 	t.Helper()
-	b := newClusterUser(t)
+	b := newBareClusterUser(t)
 	if b.cluster.Real {
 		t.Skip("this needs the stand-in node")
 	}
+	b.flags = []string{"--template", b.small, "--pull", "never"}
 	return b
+}
+
+// withStopSignal returns an image like another, but for its STOPSIGNAL.
+func withStopSignal(t *testing.T, base, signal string) string {
+	t.Helper()
+	engine, name := openEngine(t), "sbx-test/signalled:"+rand.Text()
+	made, err := engine.ContainerCreate(t.Context(), &container.Config{Image: base, StopSignal: signal}, nil, nil, nil, "")
+	check(t, err)
+	_, err = engine.ContainerCommit(t.Context(), made.ID, container.CommitOptions{Reference: name})
+	check(t, errors.Join(err, engine.ContainerRemove(t.Context(), made.ID, container.RemoveOptions{})))
+	t.Cleanup(func() { _, _ = engine.ImageRemove(context.Background(), name, image.RemoveOptions{Force: true}) })
+	return name
 }
 
 func TestPodHasWhatTheKitAsksForAndNoSecretOrWayOut(t *testing.T) {
@@ -97,7 +113,8 @@ volumes: [{path: /data, size: 3g}, {path: /home/agent/.a}, {path: /home/agent/.b
 	}
 
 	// The node enforces no policy, and package kubetest shows that its other pods reach this server.
-	outside := withoutProxy + "curl -fs -m 10 http://" + b.cluster.Outside() + " || echo cut"
+	outside := "timeout 10 wget -q -Y off -O- http://" + b.cluster.Outside() + " 2>&1 | sed 's/^wget: .*/cut/'"
+	equal(t, "its own address, and the kubelet's variables", b.sh("Box.1", "hostname -i; env | grep ^KUBERNETES_ || true"), "127.0.0.1")
 	equal(t, "through sbx", b.sh("Box.1", "ls /sys/class/net | grep -c eth || true; test ! -e /var/run/secrets; "+outside), "0\ncut")
 	b.must("daemon", "stop")
 	equal(t, "behind sbx's back", b.kubectl("exec", pod.Name, "-c", "sandbox", "--", "sh", "-c", outside), "cut")
@@ -107,6 +124,7 @@ volumes: [{path: /data, size: 3g}, {path: /home/agent/.a}, {path: /home/agent/.b
 
 func TestPodOutlastsBrokenStreamsAndItsFilesAnEviction(t *testing.T) {
 	b := onStandInNode(t)
+	b.flags[1] = withStopSignal(t, b.small, "SIGQUIT") // as nginx and PHP have
 	inside := func(script string) string {
 		return b.kubectl("exec", b.pod().Name, "-c", "sandbox", "--", "sh", "-c", script)
 	}
@@ -141,7 +159,7 @@ func TestPodOutlastsBrokenStreamsAndItsFilesAnEviction(t *testing.T) {
 	check(t, helper.Kill())
 	eventually(t, "a new helper", func() bool { return b.run("exec", "box", "true").code == 0 && b.helperProcess().Pid != helper.Pid })
 
-	b.sh("box", "echo later | sudo tee /later")
+	b.asRoot("box", "echo later >/later")
 	b.cluster.Evict(t, b.namespace, b.pod().Name, "The node was low on resource: memory.\x1b[2J")
 	eventually(t, "the eviction", func() bool { return b.statusOf("box") == "stopped" })
 	listed := b.run("ls").stderr

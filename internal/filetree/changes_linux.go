@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"time"
 )
 
 // ErrOtherImage means that changes were made to other files than those on the disk.
@@ -24,8 +25,9 @@ func (d Disk) beginWith(scope Scope, in io.Reader, out io.Writer) (*disk, error)
 	}{io.MultiReader(bytes.NewReader(append(line, '\n')), in), out})
 }
 
-// Baseline returns the stamps of the files on a disk, for [WriteChanges].
-func Baseline(on Disk, scope Scope) (stamps []uint64, err error) {
+// Baseline returns the stamps of the files on a disk, for [WriteChanges]. It leaves
+// out those modified since a time, which another disk of the same image would lack.
+func Baseline(on Disk, scope Scope, since time.Time) (stamps []uint64, err error) {
 	d, err := on.beginWith(scope, bytes.NewReader(nil), io.Discard)
 	if err != nil {
 		return nil, err
@@ -33,7 +35,7 @@ func Baseline(on Disk, scope Scope) (stamps []uint64, err error) {
 	var walk func(Name) error
 	walk = func(name Name) error {
 		entry, stat, err := d.describe(name)
-		if entry.Kind == File {
+		if entry.Kind == File && time.Unix(stat.Mtim.Unix()).Before(since) {
 			stamps = append(stamps, stamp(name, stat))
 		}
 		if err != nil || entry.Kind != Folder {

@@ -24,6 +24,8 @@ func twinImages(t *testing.T, count int) (disks []Disk) {
 			must(t, os.Chtimes(path, time.Time{}, time.Unix(1e9, 0)))
 		}
 		must(t, os.Link(root+"/bin/untouched", root+"/bin/untouched-too"))
+		must(t, os.WriteFile(root+"/ld.so.cache", []byte("made for this container"), 0o644))
+		must(t, os.Chtimes(root+"/ld.so.cache", time.Time{}, time.Unix(1e9+1+int64(len(disks)), 0)))
 		disks = append(disks, Disk{Root: root})
 	}
 	time.Sleep(settleTime) // before that, files have no stamp
@@ -34,7 +36,7 @@ func TestChangesAreReplayedOnAFreshImage(t *testing.T) {
 	t.Parallel()
 	disks := twinImages(t, 4)
 	used, scope := disks[0].Root, Scope{Exclude: []string{"/volume"}}
-	baseline, err := Baseline(disks[0], scope)
+	baseline, err := Baseline(disks[0], scope, time.Unix(1e9+1, 0))
 	must(t, err)
 	must(t, errors.Join(
 		os.WriteFile(used+"/bin/edited", []byte("edited"), 0o644), os.Remove(used+"/bin/deleted"), os.Rename(used+"/lib/moved", used+"/lib/here"),

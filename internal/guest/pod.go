@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
@@ -42,7 +44,8 @@ func isolatePod() error {
 	if err := requireInit(); err != nil {
 		return err
 	}
-	if err := network.Isolate(); err != nil {
+	_, noNote := os.Stat(protocol.ShowAddressNote)
+	if err := network.Isolate(noNote == nil); err != nil {
 		return err
 	}
 	if err := network.InstallCapture(); err != nil {
@@ -78,12 +81,35 @@ func bootPod(generation string) error {
 	if err := restoreFiles(generation); err != nil {
 		return err
 	}
+	forgetCluster()
+	heedStopSignals()
 	captureError, _ := os.ReadFile(captureNote) // there is none where capture works
 	if err := serve(transportRelay, string(captureError), false); err != nil {
 		return err
 	}
 	_ = unix.Kill(-1, unix.SIGKILL) // whatever has ignored the stop would write on
 	return keepFiles(generation)
+}
+
+// forgetCluster drops the kubelet's variables, by which clients would look for a token and a server that are not there.
+func forgetCluster() {
+	for _, entry := range os.Environ() {
+		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "KUBERNETES_SERVICE_") || strings.HasPrefix(name, "KUBERNETES_PORT") {
+			_ = os.Unsetenv(name) // it is a valid name
+		}
+	}
+}
+
+// heedStopSignals is for images with a STOPSIGNAL, which a node sends in place of SIGTERM.
+// Missing it would lose the sandbox's files. SIGHUP is left out, since packages send it to PID 1.
+func heedStopSignals() {
+	const systemdHalt, systemdPowerOff = syscall.Signal(37), syscall.Signal(38)
+	other := make(chan os.Signal, 1)
+	signal.Notify(other, unix.SIGQUIT, unix.SIGUSR1, unix.SIGUSR2, unix.SIGWINCH, unix.SIGPWR, systemdHalt, systemdPowerOff)
+	go func() {
+		<-other
+		_ = unix.Kill(os.Getpid(), unix.SIGTERM) // a process may always signal itself
+	}()
 }
 
 // confirmPod waits for as long as the container lasts: restoring its files may take minutes.

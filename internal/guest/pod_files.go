@@ -42,7 +42,13 @@ func restoreFiles(generation string) error {
 	if err != nil {
 		return err
 	}
-	stamps, err := filetree.Baseline(disk, scope)
+	// The guest came before this container was made. What is newer is the runtime's, such
+	// as the ld.so.cache of a GPU's hook, and will differ in the next pod.
+	guest, err := os.Stat(protocol.BinaryPath)
+	if err != nil {
+		return err
+	}
+	stamps, err := filetree.Baseline(disk, scope, guest.ModTime())
 	if err != nil {
 		return fmt.Errorf("read the image: %w", err)
 	}

@@ -18,6 +18,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
+// containerPrefix names the runtime that the node acts like: it never looks at a pod's network again.
+const containerPrefix = "containerd://"
+
 // waitError keeps a container waiting, for one of the kubelet's reasons.
 type waitError struct{ reason, message string }
 
@@ -173,7 +176,11 @@ func (p *pod) wait(c corev1.Container, id string, running func()) corev1.Contain
 		return corev1.ContainerStateTerminated{ExitCode: 128, Reason: "StartError", Message: err.Error()}
 	}
 	running()
-	defer context.AfterFunc(p.stopping, func() { _ = n.engine.ContainerKill(n.ctx, id, "TERM") })()
+	defer context.AfterFunc(p.stopping, func() {
+		if made, err := n.engine.ContainerInspect(n.ctx, id); err == nil {
+			_ = n.engine.ContainerKill(n.ctx, id, cmp.Or(made.Config.StopSignal, "TERM"))
+		}
+	})()
 	defer context.AfterFunc(p.killed, func() { _ = n.engine.ContainerKill(n.ctx, id, "KILL") })()
 	exited, failed := n.engine.ContainerWait(n.ctx, id, container.WaitConditionNotRunning)
 	end := corev1.ContainerStateTerminated{Reason: "Completed"}

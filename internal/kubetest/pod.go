@@ -156,11 +156,11 @@ func (p *pod) runContainer(c corev1.Container, status *corev1.ContainerStatus) b
 	isInit := slices.ContainsFunc(p.spec.Spec.InitContainers, func(other corev1.Container) bool { return other.Name == c.Name })
 	end := wait(c, id, func() {
 		p.report(func() {
-			status.ContainerID, status.ImageID, status.Started, status.Ready = "docker://"+id, imageID, new(true), !isInit
+			status.ContainerID, status.ImageID, status.Started, status.Ready = containerPrefix+id, imageID, new(true), !isInit
 			status.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: started}}
 		})
 	})
-	end.StartedAt, end.FinishedAt, end.ContainerID = started, metav1.Now(), "docker://"+id
+	end.StartedAt, end.FinishedAt, end.ContainerID = started, metav1.Now(), containerPrefix+id
 	// The next report carries this: a kubelet shows a last container's end and the pod's together.
 	p.mu.Lock()
 	status.ContainerID, status.ImageID, status.Started, status.Ready = end.ContainerID, imageID, new(false), isInit && end.ExitCode == 0

@@ -85,7 +85,7 @@ func (n *node) addressed(r *http.Request) (p *pod, id string, running bool) {
 	defer p.mu.Unlock()
 	for _, status := range slices.Concat(p.status.InitContainerStatuses, p.status.ContainerStatuses) {
 		if status.Name == r.PathValue("container") {
-			return p, strings.TrimPrefix(status.ContainerID, "docker://"), status.State.Running != nil
+			return p, strings.TrimPrefix(status.ContainerID, containerPrefix), status.State.Running != nil
 		}
 	}
 	return p, "", false

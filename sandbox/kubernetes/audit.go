@@ -24,6 +24,9 @@ func additionTo(asked, made corev1.PodSpec) string {
 	if made.HostNetwork || made.HostPID || made.HostIPC {
 		return "a namespace of its node"
 	}
+	if made.ShareProcessNamespace != nil && *made.ShareProcessNamespace {
+		return "a shared process namespace"
+	}
 	for _, volume := range made.Volumes {
 		known := slices.ContainsFunc(asked.Volumes, func(own corev1.Volume) bool {
 			return reflect.DeepEqual(own.PersistentVolumeClaim, volume.PersistentVolumeClaim) && own.Name == volume.Name
@@ -37,8 +40,10 @@ func additionTo(asked, made corev1.PodSpec) string {
 		if i >= len(own) || container.Name != own[i].Name || !slices.Equal(container.Command, own[i].Command) {
 			return fmt.Sprintf("the container %q", container.Name)
 		}
-		rights := container.SecurityContext
-		if rights == nil || rights.Privileged != nil && *rights.Privileged || !reflect.DeepEqual(rights.Capabilities, own[i].SecurityContext.Capabilities) {
+		if container.Lifecycle != nil && container.Lifecycle.PostStart != nil {
+			return fmt.Sprintf("a hook in the container %q", container.Name)
+		}
+		if !hasSameRights(own[i].SecurityContext, container.SecurityContext) {
 			return "other privileges"
 		}
 		if slices.ContainsFunc(container.EnvFrom, func(source corev1.EnvFromSource) bool { return source.SecretRef != nil }) ||
@@ -47,4 +52,14 @@ func additionTo(asked, made corev1.PodSpec) string {
 		}
 	}
 	return ""
+}
+
+// hasSameRights lets admission reorder capabilities, and drop by name what is dropped already.
+func hasSameRights(asked, made *corev1.SecurityContext) bool {
+	if made == nil || made.Capabilities == nil || made.Privileged != nil && *made.Privileged {
+		return false
+	}
+	added := slices.Sorted(slices.Values(made.Capabilities.Add))
+	return slices.Contains(made.Capabilities.Drop, "ALL") && slices.Equal(added, slices.Sorted(slices.Values(asked.Capabilities.Add))) &&
+		!slices.ContainsFunc(made.Capabilities.Drop, func(dropped corev1.Capability) bool { return slices.Contains(added, dropped) })
 }

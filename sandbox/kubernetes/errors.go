@@ -31,6 +31,12 @@ func (b *Backend) explain(action string, err error) error {
 			"stop or remove other sandboxes, ask for less (--cpus, --memory, kubernetes.volumeSize), or have it raised; see `kubectl describe quota -n %s`", b.namespace)
 	case says("failed quota"):
 		return hint.With(fmt.Errorf("the namespace's quota needs limits: %w", failure), "pass --cpus and --memory, or give the namespace a LimitRange")
+	case says("usage per PersistentVolumeClaim"):
+		return hint.With(failure, "set kubernetes.volumeSize, or the kit's size, within `kubectl describe limitrange -n %s`", b.namespace)
+	case says("usage per Container") || says("usage per Pod") || says("limit to request ratio") || says("must be less than or equal to"):
+		return hint.With(failure, "pass --cpus and --memory within `kubectl describe limitrange -n %s`", b.namespace)
+	case says("security context constraint"):
+		return hint.With(failure, "a sandbox runs as root, and an init container needs NET_ADMIN; have the account given a constraint that allows both")
 	case says("violates PodSecurity"):
 		return hint.With(failure, "an init container needs NET_ADMIN to take the pod's network away; allow that with: kubectl label --overwrite namespace %s pod-security.kubernetes.io/enforce=privileged", b.namespace)
 	case says("RuntimeClass"):

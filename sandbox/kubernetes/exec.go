@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -86,17 +87,26 @@ func (b *Backend) architectureOf(ctx context.Context, pod string) (string, error
 	}
 }
 
-// receiveGuest takes a path, a size and a digest. It counts bytes, since not every stream can end its input.
-const receiveGuest = `head -c "$1" >"$0.$$" && [ "$(sha256sum <"$0.$$")" = "$2  -" ] && chmod 555 "$0.$$" && mv "$0.$$" "$0"`
+// receiveGuest takes a path, a size, a digest and perhaps a note to leave. It counts bytes, since not every stream can end its input.
+const receiveGuest = `[ -z "$3" ] || : >"$3"; head -c "$1" >"$0.$$" && [ "$(sha256sum <"$0.$$")" = "$2  -" ] && chmod 555 "$0.$$" && mv "$0.$$" "$0"`
 
 // sendGuest lets the first container go on. No image holds the guest, so it always matches the daemon.
-func (b *Backend) sendGuest(ctx context.Context, pod, path string) error {
+func (b *Backend) sendGuest(ctx context.Context, pod *corev1.Pod, path string) error {
 	guest, err := os.ReadFile(path)
 	if err != nil {
 		return err
 	}
-	return b.exec(ctx, pod, isolateContainer, bytes.NewReader(guest), io.Discard,
-		"sh", "-c", receiveGuest, protocol.BinaryPath, strconv.Itoa(len(guest)), fmt.Sprintf("%x", sha256.Sum256(guest)))
+	command := []string{"sh", "-c", receiveGuest, protocol.BinaryPath, strconv.Itoa(len(guest)), fmt.Sprintf("%x", sha256.Sum256(guest))}
+	if rereadsAddress(pod) {
+		command = append(command, protocol.ShowAddressNote)
+	}
+	return b.exec(ctx, pod.Name, isolateContainer, bytes.NewReader(guest), io.Discard, command...)
+}
+
+// rereadsAddress tells a node with cri-dockerd, which reads a pod's address from its eth0
+// at every look. A kubelet ends a pod that has none.
+func rereadsAddress(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(statusesOf(pod), func(status corev1.ContainerStatus) bool { return strings.HasPrefix(status.ContainerID, "docker://") })
 }
 
 func (b *Backend) runningPod(key string) (string, error) {
@@ -161,7 +171,7 @@ func (b *Backend) Keep(ctx context.Context, key string) error {
 	if generation == "" {
 		generation = "0"
 	}
-	err = again(ctx, func() error {
+	err = again(ctx, streamPatience, func() error {
 		return b.exec(ctx, pod, mainContainer, nil, io.Discard, protocol.BinaryPath, protocol.PodKeep, generation)
 	})
 	return withKeptHint(err)

@@ -22,6 +22,7 @@ const (
 	eventDelay = 2 * time.Second
 	// unschedulablePatience is for a place to come free, or an autoscaler to speak up.
 	unschedulablePatience = 30 * time.Second
+	storagePatience       = 2 * time.Minute
 )
 
 // pending follows one pod while it starts.
@@ -38,6 +39,8 @@ type pending struct {
 	// warning is the latest event that says what is amiss, and pulling the latest pull.
 	warning, pulling string
 	scalingUp        bool
+	// unprovided is when a claim was first said to have no storage, which may be long after a node was asked for.
+	unprovided time.Time
 }
 
 func (b *Backend) follow(pod *corev1.Pod) *pending {
@@ -86,9 +89,10 @@ func (p *pending) note(event *corev1.Event) {
 	case event.Reason == "Pulled":
 		p.pulling = ""
 	case ofClaim && event.Reason == "ProvisioningSucceeded":
-		p.warning = ""
+		p.warning, p.unprovided = "", time.Time{}
 	case ofClaim && (event.Type == corev1.EventTypeWarning || event.Reason == "FailedBinding"):
 		p.warning = "its claim " + event.InvolvedObject.Name + " has no storage: " + event.Message
+		p.unprovided = cmp.Or(p.unprovided, time.Now())
 	case event.Type == corev1.EventTypeWarning && event.Reason != "FailedScheduling":
 		p.warning = event.Message
 	}
@@ -155,14 +159,18 @@ func (p *pending) obstacle(pod *corev1.Pod) (reason, next string, patience time.
 	}
 	switch scheduled := conditionOf(pod, corev1.PodScheduled); {
 	case strings.HasPrefix(p.warning, "its claim") && pod.Spec.NodeName == "":
-		return p.warning, "set kubernetes.storageClass to one from `kubectl get storageclasses`", min(patience, 4*unschedulablePatience)
+		return p.warning, "set kubernetes.storageClass to one from `kubectl get storageclasses`", min(patience, (p.unprovided.Sub(p.began) + storagePatience).Round(time.Second))
 	case scheduled.Status == corev1.ConditionFalse && strings.Contains(scheduled.Message, "PersistentVolumeClaims"):
 		return "its claims have no storage yet", next, patience
 	case scheduled.Reason == corev1.PodReasonUnschedulable:
-		if !p.scalingUp {
+		if !p.scalingUp && pod.Status.NominatedNodeName == "" { // a nominated node is being cleared for it
 			patience = min(patience, unschedulablePatience)
 		}
-		return "it is unschedulable: " + scheduled.Message, "ask for less (--cpus, --memory, --gpu), free some room, or add a node", patience
+		next = "ask for less (--cpus, --memory, --gpu), free some room, or add a node"
+		if strings.Contains(scheduled.Message, "volume node affinity") || strings.Contains(scheduled.Message, "PersistentVolume's node affinity") {
+			next = "make room where its claims are; for a new sandbox, set kubernetes.storageClass to a class that binds at WaitForFirstConsumer"
+		}
+		return "it is unschedulable: " + scheduled.Message, next, patience
 	case pod.Spec.NodeName == "":
 		return cmp.Or(scheduled.Message, "no scheduler has given it a node"), next, patience
 	}

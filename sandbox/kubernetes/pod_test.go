@@ -142,6 +142,16 @@ func TestAuditRefusesWhatAdmissionAdds(t *testing.T) {
 		{func(s *corev1.PodSpec) {
 			s.Containers[0].EnvFrom = []corev1.EnvFromSource{{SecretRef: &corev1.SecretEnvSource{}}}
 		}, "Secret"},
+		{func(s *corev1.PodSpec) { s.ShareProcessNamespace = new(true) }, "process namespace"},
+		{func(s *corev1.PodSpec) {
+			s.InitContainers[0].Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{}}
+		}, "a hook"},
+		{func(s *corev1.PodSpec) { s.Containers[0].SecurityContext.Capabilities.Add[0] = "NET_ADMIN" }, "privileges"},
+		{func(s *corev1.PodSpec) {
+			rights := s.Containers[0].SecurityContext.Capabilities
+			slices.Reverse(rights.Add)
+			rights.Drop = append(rights.Drop, "NET_RAW")
+		}, ""},
 		{volume(corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{}}), ""},
 		{func(s *corev1.PodSpec) { s.Containers[0].Image = "mirror/image" }, ""},
 	} {

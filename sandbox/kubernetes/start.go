@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,14 +25,14 @@ func (b *Backend) Create(ctx context.Context, instance sandbox.Instance) error {
 	if instance.ID == "" || len(instance.Mounts)+len(instance.Services) > 0 || instance.Privileged || instance.SocketFolder != "" {
 		return errors.New("create a pod: it needs an ID, and can have no mount, service, privilege or socket")
 	}
-	if err := request(ctx, func(ctx context.Context) error {
+	if err := admitted(ctx, func(ctx context.Context) error {
 		_, err := b.api.Policies(b.namespace).Create(ctx, b.policy(instance), metav1.CreateOptions{})
 		return b.explain("create the network policy", err)
 	}); err != nil {
 		return err
 	}
 	for _, claim := range b.claims(instance) {
-		if err := request(ctx, func(ctx context.Context) error {
+		if err := admitted(ctx, func(ctx context.Context) error {
 			_, err := b.api.Claims(b.namespace).Create(ctx, claim, metav1.CreateOptions{})
 			if apierrors.IsAlreadyExists(err) { // an earlier generation's
 				return nil
@@ -42,6 +43,16 @@ func (b *Backend) Create(ctx context.Context, instance sandbox.Instance) error {
 		}
 	}
 	_, err := b.soon(ctx, instance.Key(), func(now seen) bool { return now.policy != nil })
+	return err
+}
+
+// admitted is request for a creation. One that loses the race for a quota's counter has made nothing, and is repeated.
+func admitted(ctx context.Context, create func(context.Context) error) (err error) {
+	for range 10 {
+		if err = request(ctx, create); !apierrors.IsConflict(err) {
+			break
+		}
+	}
 	return err
 }
 
@@ -82,7 +93,7 @@ func (b *Backend) Start(ctx context.Context, instance sandbox.Instance) error {
 		return err
 	}
 	var made *corev1.Pod
-	if err := request(ctx, func(ctx context.Context) (err error) {
+	if err := admitted(ctx, func(ctx context.Context) (err error) {
 		made, err = b.api.Pods(b.namespace).Create(ctx, asked, metav1.CreateOptions{})
 		return b.explain("create the pod", err)
 	}); err != nil {
@@ -115,25 +126,23 @@ func (b *Backend) boot(ctx context.Context, pod *corev1.Pod, notes map[string]an
 	}
 	wait := b.follow(pod)
 	defer wait.end()
-	if _, err := wait.until(ctx, isolateContainer); err != nil {
+	pod, err := wait.until(ctx, isolateContainer)
+	if err != nil {
 		return err
 	}
-	var architecture string
-	if err := again(ctx, func() (err error) {
-		architecture, err = b.architectureOf(ctx, pod.Name)
-		return err
-	}); err != nil {
+	architecture, err := wait.enter(ctx)
+	if err != nil {
 		return b.explainExec("enter the pod", err)
 	}
 	guest, err := b.options.Guest(ctx, architecture)
 	if err != nil {
 		return err
 	}
-	if err := again(ctx, func() error {
+	if err := again(ctx, statusPatience, func() error {
 		if wait.hasLeft(isolateContainer) { // which it may before the answer comes
 			return nil
 		}
-		return b.sendGuest(ctx, pod.Name, guest)
+		return b.sendGuest(ctx, pod, guest)
 	}); err != nil {
 		return b.explainExec("send the guest to the pod", err)
 	}
@@ -151,10 +160,27 @@ func (b *Backend) boot(ctx context.Context, pod *corev1.Pod, notes map[string]an
 	return nil
 }
 
+// enter returns the pod's architecture. A new node runs pods before it serves their
+// streams: its certificate, or its tunnel to the API server, comes later.
+func (p *pending) enter(ctx context.Context) (architecture string, err error) {
+	tries := 0
+	err = again(ctx, min(newNodePatience, p.options.Pods.StartTimeout), func() (err error) {
+		architecture, err = p.architectureOf(ctx, p.pod.Name)
+		if err != nil && (p.hasLeft(isolateContainer) || strings.Contains(err.Error(), "executable file not found")) {
+			return complained(err.Error())
+		}
+		if tries++; err != nil && tries == 5 {
+			sandbox.Report(ctx, sandbox.Progress{Kind: sandbox.ProgressStep, Text: "Waiting for the pod's node to let sbx in: " + err.Error()})
+		}
+		return err
+	})
+	return architecture, err
+}
+
 func (b *Backend) confirm(ctx context.Context, wait *pending, pod string) error {
 	ctx, cancel := context.WithTimeout(ctx, b.options.Pods.StartTimeout)
 	defer cancel()
-	err := again(ctx, func() error {
+	err := again(ctx, streamPatience, func() error {
 		return b.exec(ctx, pod, mainContainer, nil, io.Discard, protocol.BinaryPath, protocol.PodConfirm)
 	})
 	if err == nil {
@@ -177,11 +203,19 @@ func (b *Backend) explainExec(action string, err error) error {
 	return hint.With(fmt.Errorf("%s: %w", action, err), "check that `kubectl exec` works in the namespace %s, and that kubernetes.initImage has the usual shell tools", b.namespace)
 }
 
+// How long a command is tried again.
+const (
+	streamPatience = 3 * time.Second
+	// statusPatience lets a busy kubelet report that a container has ended.
+	statusPatience  = 15 * time.Second
+	newNodePatience = 2 * time.Minute
+)
+
 // again repeats a command whose stream has broken. One that has complained is not repeated.
-func again(ctx context.Context, command func() error) error {
-	for pause := 100 * time.Millisecond; ; pause *= 2 {
+func again(ctx context.Context, patience time.Duration, command func() error) error {
+	for pause := 100 * time.Millisecond; ; patience, pause = patience-pause, min(2*pause, 2*time.Second) {
 		err := command()
-		if _, final := errors.AsType[complained](err); err == nil || final || apierrors.IsForbidden(err) || pause > 2*time.Second {
+		if _, final := errors.AsType[complained](err); err == nil || final || apierrors.IsForbidden(err) || patience <= 0 {
 			return err
 		}
 		select {

@@ -138,15 +138,30 @@ func ConfigureResolver(etc, hostname string) error {
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return errors.Join(resolverErr, err)
 	}
+	before := len(hosts)
+	hosts = withoutLostAddress(hosts, hostname)
 	known := strings.Fields(string(hosts))
 	missing := slices.DeleteFunc([]string{"localhost", protocol.GatewayHost, hostname}, func(name string) bool {
 		return name == "" || slices.Contains(known, name)
 	})
-	if len(missing) > 0 {
+	if len(missing) > 0 || len(hosts) != before {
 		for _, name := range missing {
 			hosts = fmt.Appendf(hosts, "\n127.0.0.1\t%s", name)
 		}
 		hostsErr = os.WriteFile(etc+"/hosts", append(hosts, '\n'), 0o644)
 	}
 	return errors.Join(resolverErr, hostsErr)
+}
+
+// withoutLostAddress drops a kubelet's lines for a pod's own name, whose addresses went with its interface.
+func withoutLostAddress(hosts []byte, hostname string) (kept []byte) {
+	for line := range strings.Lines(string(hosts)) {
+		if fields := strings.Fields(line); len(fields) == 2 && fields[1] == hostname {
+			if address, err := netip.ParseAddr(fields[0]); err == nil && !address.IsLoopback() {
+				continue
+			}
+		}
+		kept = append(kept, line...)
+	}
+	return kept
 }

@@ -177,6 +177,16 @@ func TestConfigureResolver(t *testing.T) {
 	}
 }
 
+func TestPodsOwnNameLeadsToItself(t *testing.T) {
+	etc := t.TempDir()
+	const others = "127.0.0.1\tlocalhost\n10.0.0.9\tdb\n127.0.0.1\tgateway.docker.internal\tbox\n"
+	must(t, os.WriteFile(etc+"/hosts", []byte("10.244.0.7\tbox\nfd00::7\tbox\n"+others), 0o644))
+	must(t, errors.Join(ConfigureResolver(etc, "box"), ConfigureResolver(etc, "box")))
+	if hosts, _ := os.ReadFile(etc + "/hosts"); string(hosts) != others+"\n" {
+		t.Fatalf("%q", hosts)
+	}
+}
+
 func FuzzNoNameCanBreakAConnect(f *testing.F) {
 	for _, name := range []string{"a.example.test.", "a\r\nHost: b.", "a:1 b."} {
 		question := dnsmessage.Question{Name: dnsmessage.MustNewName(name), Type: dnsmessage.TypeA, Class: dnsmessage.ClassINET}
