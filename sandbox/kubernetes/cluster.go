@@ -20,17 +20,16 @@ import (
 
 const accountFolder = "/var/run/secrets/kubernetes.io/serviceaccount"
 
-// Cluster says how to reach a namespace. It holds no key material, so it can
-// be stored and sent. Clusters are comparable.
+// Cluster says how to reach a namespace. It holds no key material. Clusters are comparable.
 type Cluster struct {
 	// Kubeconfig lists files, as the variable KUBECONFIG does.
-	Kubeconfig string `json:"kubeconfig,omitempty"`
+	Kubeconfig string
 	// InCluster is the API server's HOST:PORT as a pod is told it. It is used,
 	// with the pod's service account, where the files have no context.
-	InCluster string `json:"in_cluster,omitempty"`
+	InCluster string
 	// Context defaults to the current one, and Namespace to the context's.
-	Context   string `json:"context,omitempty"`
-	Namespace string `json:"namespace,omitempty"`
+	Context   string
+	Namespace string
 }
 
 // Resolve fills in the defaults, so that the result names the same namespace

@@ -40,20 +40,20 @@ type Options struct {
 type Pods struct {
 	// InitImage is trusted, since it runs while the pod still has its network. It needs
 	// sh, uname, head, sha256sum, chmod, mv and sleep. The default is busybox.
-	InitImage string `json:"init_image,omitempty"`
+	InitImage string
 	// RuntimeClass is for instances that name no runtime.
-	RuntimeClass string `json:"runtime_class,omitempty"`
-	StorageClass string `json:"storage_class,omitempty"`
+	RuntimeClass string
+	StorageClass string
 	// VolumeBytes is the size of a claim that has none. The default is 10 GiB.
-	VolumeBytes int64 `json:"volume_bytes,omitempty"`
+	VolumeBytes int64
 	// PullSecret names a Secret for the nodes, which no pod mounts.
-	PullSecret string `json:"pull_secret,omitempty"`
+	PullSecret string
 	// NeverPull allows a sandbox only an image that its node has.
-	NeverPull bool `json:"never_pull,omitempty"`
+	NeverPull bool
 	// GPUResource defaults to nvidia.com/gpu.
-	GPUResource string `json:"gpu_resource,omitempty"`
+	GPUResource string
 	// StartTimeout defaults to ten minutes.
-	StartTimeout time.Duration `json:"start_timeout_ns,omitempty"`
+	StartTimeout time.Duration
 }
 
 // Backend is a [sandbox.Backend] in one namespace.
