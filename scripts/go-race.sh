@@ -1,16 +1,13 @@
 #!/usr/bin/env bash
-# Runs `go VERB -race ARGUMENTS`. The detector watches sbx, the standard library and
-# golang.org/x, less their number crunching. Watching the rest, SQLite above all,
-# would double the tests' time. Of the patterns that match a package, the last counts.
+# Runs `go VERB -race ARGUMENTS`, with the detector off in packages that only compute,
+# which it makes up to ten times as slow. One that shares a map through sync.Once or
+# an atomic cannot join them: the detector would see the map, and not the ordering.
 set -euo pipefail
 verb=$1
 shift
-watched='-dwarf=false' unwatched='-dwarf=false -race=false -d=checkptr=0'
-flags=("-gcflags=all=$unwatched")
-for pattern in std golang.org/x/... github.com/sbx/sbx/...; do
-	flags+=("-gcflags=$pattern=$watched")
-done
-for pattern in compress/... crypto/internal/... hash/... math/big regexp/... golang.org/x/crypto/{chacha20,internal,scrypt}/...; do
-	flags+=("-gcflags=$pattern=$unwatched")
+flags=(-gcflags=all=-dwarf=false)
+for pattern in modernc.org/{sqlite/lib,libc/...,memory} github.com/{klauspost/compress,andybalholm/brotli}/... \
+	compress/... crypto/internal/fips140/... hash/... math/big regexp golang.org/x/crypto/{chacha20,internal,scrypt}/...; do
+	flags+=("-gcflags=$pattern=-dwarf=false -race=false -d=checkptr=0")
 done
 exec "${GO:-go}" "$verb" -race "${flags[@]}" "$@"
