@@ -143,7 +143,7 @@ func (d *daemon) finishReset() (err error) {
 		return nil
 	}
 	err = errors.Join(database.Remove(d.home.UsageDatabase()), database.Remove(d.home.EgressDatabase()))
-	for _, path := range append(d.home.RotatedDaemonLogs(), d.home.TimelineFolder(), d.home.AgentsFolder(), d.home.CacheFolder(), d.home.TempFolder(), d.home.DaemonLog()) {
+	for _, path := range append(d.home.RotatedDaemonLogs(), d.home.TimelineFolder(), d.home.AgentsFolder(), d.home.CacheFolder(), d.home.TempFolder(), d.home.KubernetesSocket(), d.home.DaemonLog()) {
 		err = errors.Join(err, os.RemoveAll(path))
 	}
 	return err
