@@ -24,7 +24,7 @@ func runIn(t *testing.T, folder string, args ...string) string {
 	command := exec.CommandContext(t.Context(), args[0], args[1:]...)
 	var stderr strings.Builder
 	command.Dir, command.Stderr = folder, &stderr
-	command.Env = append(slices.DeleteFunc(os.Environ(), steersBuild.MatchString), "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1")
+	command.Env = append(slices.DeleteFunc(os.Environ(), steersBuild.MatchString), "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1", quickBuilds)
 	stdout, err := command.Output()
 	if err != nil {
 		t.Fatalf("%q: %v\n%s%s", args, err, stdout, &stderr)
@@ -94,7 +94,7 @@ func TestInstalledByGo(t *testing.T) {
 
 	// Go refuses a module whose file names or size a proxy would refuse.
 	install := exec.CommandContext(t.Context(), "go", "install", modulePath+"/cmd/sbx@"+repositoryTag)
-	install.Dir, install.Env = u.home, u.env
+	install.Dir, install.Env = u.home, append(slices.Clone(u.env), quickBuilds)
 	if output, err := install.CombinedOutput(); err != nil {
 		t.Fatalf("go install: %v\n%s", err, output)
 	}

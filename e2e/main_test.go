@@ -26,6 +26,9 @@ const (
 	orgFolderFlag = "-X github.com/sbx/sbx/internal/org.Folder=$" + orgVariable
 )
 
+// quickBuilds has the compiler and the linker collect less garbage.
+const quickBuilds = "GOGC=400"
+
 // shared holds the binary, where the tests' other users can run it.
 var shared string
 
@@ -89,7 +92,7 @@ func goBuild(files map[string]string, args ...string) error {
 		program = "../scripts/go-race.sh"
 	}
 	build := exec.Command(program, append([]string{"build", "-buildvcs=false", "-overlay", overlay, fmt.Sprint("-trimpath=", !race)}, args...)...)
-	build.Env = os.Environ()
+	build.Env = append(os.Environ(), quickBuilds)
 	if !race {
 		build.Env = append(build.Env, "CGO_ENABLED=0")
 	}

@@ -146,7 +146,7 @@ func TestServiceLivesWithItsSandboxUnderItsPolicy(t *testing.T) {
 		t.Fatal("the daemon's log names no failed creation")
 	}
 	u.nothingLeft(failed[1])
-	u.refused(slices.Concat(create, []string{"--service", "nowhere:1", "--pull", "never"}), "service nowhere", "does not have nowhere:1")
+	u.refused(slices.Concat(create, []string{"--service", "nowhere:1", "--pull", "never"}), "service nowhere", "nowhere:1 is not on this machine")
 	u.refused(slices.Concat(create, []string{"--service", postgres}), "two services are called postgres")
 	u.refused(slices.Concat(create, []string{"--service", "My DB=redis"}), `"My DB" cannot name a service`)
 

@@ -68,7 +68,7 @@ func goTurn(t *testing.T) *exec.Cmd {
 	binary := filepath.Join(t.TempDir(), "turn")
 	// Without optimisation, the SDK compiles in half the time.
 	build := exec.Command("go", "build", "-C", "testdata/sdk/go", "-buildvcs=false", "-trimpath", "-gcflags=github.com/anthropics/...=-N -l -dwarf=false", "-ldflags=-s -w", "-o", binary)
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0", quickBuilds)
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}

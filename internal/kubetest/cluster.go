@@ -61,7 +61,11 @@ func Shared(t testing.TB) *Cluster {
 			shared.err = c.connect()
 		} else {
 			if runtime.GOOS != "linux" || os.Geteuid() != 0 {
-				enginetest.Missing(t, "the test cluster needs root on Linux; or name a cluster in SBX_TEST_KUBECONFIG")
+				end := t.Skipf // `make test` cannot install root
+				if os.Getenv("CI") == "true" {
+					end = t.Fatalf
+				}
+				end("the test cluster needs root on Linux; or name a cluster in SBX_TEST_KUBECONFIG")
 			}
 			Need(t, "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "busybox")
 			shared.err = c.start(enginetest.Host(t))

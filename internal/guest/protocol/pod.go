@@ -20,6 +20,6 @@ const (
 	KeptFolder = "/.sbx/kept"
 	// SeedFolder has each volume under its number, for [PodSeed].
 	SeedFolder = "/.sbx/seed"
-	// ShowAddressNote, if it exists, has [PodIsolate] leave the pod's address where its node looks for it.
+	// ShowAddressNote is a file that has [PodIsolate] leave the pod's address where its node looks for it.
 	ShowAddressNote = BinaryFolder + "/show-address"
 )
