@@ -2,7 +2,6 @@ version: "2"
 
 run:
   tests: true
-  timeout: 15m
   build-tags: [disable_grpc_modules] # or cmd/sbx-storage is left out
 
 linters:

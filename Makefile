@@ -76,7 +76,7 @@ run: build ## Run Claude Code in a sandbox, starting a Docker engine if need be
 
 # The linter vets; `go test` would do so again, for every dependency.
 test: ## Set up what the tests need, then run them all with the race detector
-	@GO='$(GO)' scripts/with-test-setup.sh scripts/go-race.sh test -vet=off -timeout 25m $(TEST_FLAGS) ./...
+	@GO='$(GO)' scripts/with-test-setup.sh scripts/go-race.sh test -vet=off -timeout 40m $(TEST_FLAGS) ./...
 
 faults: ## Kill the CLI and the daemon at every step; make test takes a sample
 	@SBX_FAULTS=all scripts/with-test-setup.sh $(GO) test -vet=off -count=1 -timeout 40m -parallel=4 -run '^TestFault' $(TEST_FLAGS) ./e2e

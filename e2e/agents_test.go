@@ -3,6 +3,7 @@ package e2e
 import (
 	"io"
 	"net/http"
+	"os"
 	"os/exec"
 	"regexp"
 	"strings"
@@ -36,6 +37,9 @@ func (c *transcript) String() string {
 // them or stands in for them.
 func agentUser(t *testing.T, agent string) *user {
 	t.Helper()
+	if os.Getenv("SBX_TEST_AGENTS") == "main" && agent != "claude" && agent != "codex" {
+		t.Skip("SBX_TEST_AGENTS=main spares the time that this agent's template takes to build")
+	}
 	u := newUser(t)
 	needTemplate(t, agent)
 	u.must("policy", "init", "deny-all")

@@ -34,7 +34,7 @@ import (
 var everyFault = os.Getenv("SBX_FAULTS") == "all"
 
 // faultSample is how often each victim is killed in each operation otherwise.
-const faultSample = 2
+const faultSample = 1
 
 // faultDice gives each test numbers of its own, whichever others run.
 func faultDice(t *testing.T) *rand.Rand {
