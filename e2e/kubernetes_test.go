@@ -247,7 +247,7 @@ func TestClusterIsChosenByContextAndNeverChangesByItself(t *testing.T) {
 	b.refused([]string{"run", "--name", "box", "--backend", "docker"}, "--backend: docker (was kubernetes)")
 
 	// The user moves on to a context in which the account may do nothing.
-	config := b.env[slices.IndexFunc(b.env, func(entry string) bool { return strings.HasPrefix(entry, "KUBECONFIG=") })][len("KUBECONFIG="):]
+	config := b.variable("KUBECONFIG")
 	view := func(path string) string {
 		return b.kubectl("--kubeconfig", config, "config", "view", "-o", "jsonpath="+path)
 	}

@@ -37,12 +37,8 @@ func measureCluster(b *bench) error {
 
 // templateName returns the engine's name for the shell template, which the stand-in node shares.
 func (b *bench) templateName() (string, error) {
-	container, err := b.createBox()
+	id, err := b.templateID()
 	if err != nil {
-		return "", err
-	}
-	id, err := output(b.docker("inspect", "--format", "{{.Image}}", container))
-	if err := errors.Join(err, b.do("rm", "--force", box)); err != nil {
 		return "", err
 	}
 	return output(b.docker("image", "inspect", "--format", "{{index .RepoTags 0}}", id))

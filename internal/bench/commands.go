@@ -21,14 +21,20 @@ func measureExec(b *bench) error {
 	})
 }
 
-func measureRun(b *bench) error {
+// templateID returns the ID of the image that a shell sandbox gets.
+func (b *bench) templateID() (string, error) {
 	container, err := b.createBox()
 	if err != nil {
-		return err
+		return "", err
 	}
 	image, err := output(b.docker("inspect", "--format", "{{.Image}}", container))
 	// Left in place, this sandbox is the one that `sbx run` would enter.
-	if err := errors.Join(err, b.do("rm", "--force", box)); err != nil {
+	return image, errors.Join(err, b.do("rm", "--force", box))
+}
+
+func measureRun(b *bench) error {
+	image, err := b.templateID()
+	if err != nil {
 		return err
 	}
 	if err := b.compareRun(image, 1); err != nil {

@@ -78,12 +78,9 @@ func (d *daemon) localRows(ctx context.Context) (backend *local.Backend, rows []
 	}
 	images, err := backend.Images(ctx)
 	for _, image := range images {
-		names := image.Tags
-		if len(names) == 0 {
-			names = append(slices.Clone(image.Digests), image.ID)[:1]
-		}
-		for _, name := range names {
-			row := describeImage(docker.StoredImage{ID: image.ID, Digests: image.Digests, Created: image.Unpacked, Bytes: image.Bytes}, name)
+		stored := docker.StoredImage{ID: image.ID, Tags: image.Tags, Digests: image.Digests, Created: image.Unpacked, Bytes: image.Bytes}
+		for _, name := range namesOf(stored) {
+			row := describeImage(stored, name)
 			row.ours, row.used = true, image.Used
 			rows = append(rows, row)
 		}

@@ -65,11 +65,7 @@ func (d *daemon) templateRows(ctx context.Context, engine *docker.Backend) (rows
 	}
 	used := d.usedImages(images)
 	for _, image := range images {
-		names := image.Tags
-		if len(names) == 0 {
-			names = append(slices.Clone(image.Digests), image.ID)[:1]
-		}
-		for _, name := range names {
+		for _, name := range namesOf(image) {
 			if strings.HasPrefix(name, "sbx-snapshot/") || strings.HasPrefix(name, "sbx-cache/") { // part of a sandbox, or of the install cache
 				continue
 			}
@@ -83,6 +79,14 @@ func (d *daemon) templateRows(ctx context.Context, engine *docker.Backend) (rows
 	}
 	slices.SortFunc(rows, func(x, y templateRow) int { return cmp.Compare(x.name, y.name) })
 	return rows, nil
+}
+
+// namesOf returns an image's tags, else a digest, else its ID.
+func namesOf(image docker.StoredImage) []string {
+	if len(image.Tags) > 0 {
+		return image.Tags
+	}
+	return append(slices.Clone(image.Digests), image.ID)[:1]
 }
 
 func describeImage(image docker.StoredImage, name string) templateRow {
